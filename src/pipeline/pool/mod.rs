@@ -1,0 +1,68 @@
+//! The connections that run an agent's own statements: a limit, and a bounded queue behind it.
+
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+
+use crate::config::AgentConfig;
+use crate::problem::{Cause, Fact, Problem};
+use crate::upstream;
+pub use crate::upstream::Lease;
+
+/// How many borrowers may wait for a connection, and for how long.
+const QUEUE_LENGTH: usize = 256;
+const QUEUE_TIME: Duration = Duration::from_secs(10);
+
+/// Values are read from Postgres's text, so the tools fix its style. Poolers follow this setting.
+const TOOL_STARTUP: &[(&str, &str)] = &[("application_name", "basalt tools"), ("DateStyle", "ISO")];
+
+pub struct Pool {
+    connections: upstream::Pool,
+    limit: usize,
+    queue: Semaphore,
+}
+
+impl Pool {
+    pub fn new(agent: &AgentConfig) -> Self {
+        Self {
+            connections: upstream::Pool::new(agent.database.clone(), agent.max_connections),
+            limit: agent.max_connections,
+            queue: Semaphore::new(QUEUE_LENGTH),
+        }
+    }
+
+    /// A connection for a client of the proxy port, to `release` afterwards. It was opened with
+    /// exactly `startup`, so `RESET ALL` goes back to what the client asked for.
+    pub async fn session(&self, startup: &[(String, String)]) -> Result<Lease, Problem> {
+        let startup: Vec<_> = startup
+            .iter()
+            .map(|(name, value)| (&**name, &**value))
+            .collect();
+        self.lease(&startup).await
+    }
+
+    /// A connection for whole transactions that change no session state, to `keep` afterwards.
+    pub async fn shared(&self) -> Result<Lease, Problem> {
+        self.lease(TOOL_STARTUP).await
+    }
+
+    async fn lease(&self, startup: &[(&str, &str)]) -> Result<Lease, Problem> {
+        let slot = if let Some(slot) = self.connections.try_slot() {
+            slot
+        } else {
+            let _place = self.queue.try_acquire().map_err(|_| self.exhausted())?;
+            let turn = tokio::time::timeout(QUEUE_TIME, self.connections.slot());
+            turn.await.map_err(|_| self.exhausted())?
+        };
+        Ok(slot.connect(startup).await?)
+    }
+
+    fn exhausted(&self) -> Problem {
+        let limit = self.limit;
+        Problem::new(Cause::TooManyConnections)
+            .saying(format!(
+                "all {limit} of this agent's connections are in use"
+            ))
+            .with(Fact::Limit, limit)
+    }
+}
