@@ -1,1 +1,22 @@
-fn main(){}
+//! Basalt lets an AI agent read and write a Postgres database without being able to wreck it.
+//!
+//! `docs/architecture.md` explains how the modules fit together.
+
+mod cli;
+mod config;
+mod guard;
+mod limits;
+mod mcp;
+mod pages;
+mod pipeline;
+mod problem;
+mod rules;
+mod upstream;
+mod wire;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}
