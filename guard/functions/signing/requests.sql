@@ -6,8 +6,8 @@ create or replace function basalt_guard.open_request(
 ) returns void language sql set search_path = pg_catalog, pg_temp as $$
   insert into basalt_guard.requests (id, purpose, agent, subject_hash, digest, expires_at)
   select id, purpose, agent, subject_hash,
-    sha256(convert_to(concat_ws(E'\n', 'basalt-request.1', purpose, basalt_guard.install_id(), id, agent,
-      encode(subject_hash, 'hex'), (extract(epoch from expires_at) * 1000000)::bigint), 'UTF8')),
+    sha256(convert_to(concat_ws(E'\n', 'basalt-request.1', purpose, (select i.id from basalt_guard.install i),
+      id, agent, encode(subject_hash, 'hex'), (extract(epoch from expires_at) * 1000000)::bigint), 'UTF8')),
     expires_at
   from sha256(convert_to(subject::text, 'UTF8')) subject_hash
 $$;

@@ -72,7 +72,7 @@ $$;
 create or replace function basalt.signatures(after uuid, page_size integer) returns jsonb
 language sql stable security definer set search_path = pg_catalog, pg_temp as $$
   select coalesce(jsonb_agg(jsonb_build_object(
-    'id', r.id, 'purpose', r.purpose, 'installId', basalt_guard.install_id(),
+    'id', r.id, 'purpose', r.purpose, 'installId', (select i.id from basalt_guard.install i),
     'subjectHash', encode(r.subject_hash, 'hex'), 'expiresAt', r.expires_at, 'choice', r.choice, 'keyId', s.key_id,
     'digests', array(select basalt_guard.to_base64url(digest) from unnest(s.digests) digest),
     'authenticatorData', basalt_guard.to_base64url(s.authenticator_data),
