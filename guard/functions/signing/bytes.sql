@@ -17,7 +17,7 @@ $$;
 create or replace function basalt_guard.big_endian(bytes bytea) returns numeric
 language plpgsql immutable strict set search_path = pg_catalog, pg_temp as $$
 declare
-  total numeric := 0;
+  total numeric := 0::numeric;
 begin
   for i in 0 .. length(bytes) - 1 loop
     total := total * 256 + get_byte(bytes, i);

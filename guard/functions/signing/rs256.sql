@@ -3,7 +3,7 @@
 create or replace function basalt_guard.modular_power(base numeric, exponent integer, modulus numeric)
 returns numeric language plpgsql immutable strict set search_path = pg_catalog, pg_temp as $$
 declare
-  product numeric := 1;
+  product numeric := 1::numeric;
   square numeric := base;
   rest integer := exponent;
 begin

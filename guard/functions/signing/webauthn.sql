@@ -62,7 +62,7 @@ $$;
 
 -- Decodes what a page or the terminal delivers. Null if a part is missing, malformed or too long.
 create or replace function basalt_guard.parse_assertion(signed jsonb) returns basalt_guard.signatures
-language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+language plpgsql immutable set search_path = pg_catalog, pg_temp as $$
 declare
   assertion basalt_guard.signatures;
 begin
