@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use uuid::Uuid;
 
 use super::{ConfigError, Home, file};
+use crate::problem::OperatedBy;
 use crate::upstream::Target;
 
 pub const DEFAULT_MAX_CONNECTIONS: usize = 20;
@@ -30,17 +31,6 @@ pub struct AgentConfig {
     pub operated_by: OperatedBy,
     /// The last setup code that this machine printed.
     pub setup: Option<Setup>,
-}
-
-/// Who runs the machine that the engine is on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum OperatedBy {
-    #[default]
-    #[serde(alias = "person")]
-    Person,
-    #[serde(alias = "agent")]
-    Agent,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -15,10 +15,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
+pub use crate::problem::OperatedBy;
 pub use address::Address;
-pub use agent::{
-    AgentConfig, DEFAULT_MAX_CONNECTIONS, OperatedBy, Setup, SetupKind, check_agent_name,
-};
+pub use agent::{AgentConfig, DEFAULT_MAX_CONNECTIONS, Setup, SetupKind, check_agent_name};
 pub use file::write_private;
 pub use home::Home;
 use settings::Settings;

@@ -168,7 +168,8 @@ impl SettingsChange {
 
 /// An origin on which browsers offer passkeys: HTTPS with a host name, or `localhost`.
 pub fn parse_origin(text: &str) -> Result<Url, &'static str> {
-    let url = Url::parse(text).map_err(|_| "expected an origin, such as https://basalt.example.com")?;
+    let url =
+        Url::parse(text).map_err(|_| "expected an origin, such as https://basalt.example.com")?;
     let Some(Host::Domain(host)) = url.host() else {
         return Err("passkeys need a host name; an IP address will not do");
     };

@@ -66,7 +66,10 @@ fn errors_show_no_password() {
         AGENT.replace("example.com", "example.com:port"),
     ] {
         let error = load("", &agent).expect_err("it is refused");
-        assert!(error.contains("line 1") && !error.contains("s3cret"), "{error}");
+        assert!(
+            error.contains("line 1") && !error.contains("s3cret"),
+            "{error}"
+        );
     }
 }
 
@@ -79,13 +82,18 @@ fn saving_keeps_comments_and_privacy() {
         ..SettingsChange::default()
     };
     change.save(&home).expect("settings are saved");
-    before.agents["bot"].save(&home).expect("the agent is saved");
+    before.agents["bot"]
+        .save(&home)
+        .expect("the agent is saved");
 
     let after = Config::load(&home).expect("it loads again");
     assert_eq!((after.listen.port(), after.pages.port()), (7000, 9000));
     assert_eq!(after.agents, before.agents);
     let text = std::fs::read_to_string(home.settings_file()).expect("the file is there");
     assert!(text.starts_with("# Ours\n"));
-    let metadata = home.agent_file("bot").metadata().expect("the file is there");
+    let metadata = home
+        .agent_file("bot")
+        .metadata()
+        .expect("the file is there");
     assert_eq!(metadata.permissions().mode() & 0o777, 0o600);
 }
