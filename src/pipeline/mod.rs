@@ -4,6 +4,7 @@ pub mod admin;
 pub mod argument;
 pub mod check;
 pub mod describe;
+mod engine;
 pub mod failure;
 pub mod holds;
 pub mod ledger;
@@ -18,3 +19,5 @@ pub mod statement;
 pub mod status;
 pub mod undo;
 pub mod values;
+
+pub use engine::{Agent, Engine};

@@ -3,7 +3,9 @@
 use serde::Serialize;
 use strum::EnumIter;
 
-use super::catalogue::{OPEN_HOLD, OPEN_REVERT, PENDING_LINES, TELL_APPROVED};
+use super::catalogue::{
+    ADD_PASSKEY, HAND_OVER, OPEN_HOLD, OPEN_REVERT, PENDING_LINES, TELL_APPROVED,
+};
 use super::facts::Filler;
 use super::step::Argument::{Text, True};
 use super::step::Step::{self, Ask, Call, EndTurn, Revise, Run, Stop};
@@ -17,6 +19,8 @@ pub enum Situation {
     RevertPending,
     /// The agent has waited once, and the undo is still unsigned.
     RevertWaitEnded,
+    /// The undo waits, and no key is enrolled that could sign it.
+    RevertNoPasskey,
     RevertApplying,
     RevertApplied,
     RevertExpired,
@@ -107,6 +111,10 @@ impl Situation {
                     TELL_APPROVED,
                     EndTurn("Give the person the link and its expiry, and end your turn."),
                 ],
+            ),
+            Self::RevertNoPasskey => (
+                "An undo is waiting for your approval: {headline}.\nYou need a passkey first: {$add-passkey}\n{url}",
+                &[ADD_PASSKEY, OPEN_REVERT, TELL_APPROVED, HAND_OVER],
             ),
             Self::RevertApplying => (
                 "You approved a large undo, which is applied in batches.",

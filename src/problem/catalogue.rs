@@ -416,7 +416,7 @@ pub(super) const fn of(cause: Cause) -> Entry {
         ),
         Cause::AllChangedByPeople => entry(
             "every row has been changed by someone else since",
-            "There is nothing to undo: every row was changed again after the agent, and those later changes are kept.",
+            "There is nothing to undo: every row was changed again after the agent, and those later changes are kept.\nIn {rows} of them nobody touched the columns that the agent wrote. To restore just those: {$revert}",
             &[NOTHING_MORE],
         ),
         Cause::AlreadyReverted => entry(

@@ -1,1 +1,4 @@
 //! check
+
+#[derive(Default)]
+pub struct Checker;
