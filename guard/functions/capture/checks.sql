@@ -1,0 +1,151 @@
+-- What the capture trigger checks before it records a row.
+
+-- Returns the row's position in the transaction.
+create or replace function basalt_guard.admit(change basalt_guard.row_changes, stopped boolean, refuse_over integer)
+returns integer language plpgsql as $$
+declare
+  place constant integer := basalt_guard.set_counter('basalt.rows', basalt_guard.counter('basalt.rows') + 1);
+begin
+  if stopped then
+    perform basalt_guard.refuse_paused();
+  end if;
+  if place not between 1 and refuse_over then
+    perform basalt_guard.require_room(place);
+  end if;
+  if cardinality(change.key) = 0 and change.origin = 'STATEMENT' then
+    perform basalt_guard.refuse_table('NO_PRIMARY_KEY', '%s has no primary key, so its rows cannot be told apart', change.table_id);
+  end if;
+  if change.op = 'DELETE' then
+    perform basalt_guard.set_counter('basalt.deleted', 1);
+    if exists (
+      select from basalt_guard.table_policies p
+      where p.agent = (select basalt_guard.current_agent()) and p.table_id = change.table_id and p.never_delete
+    ) then
+      perform basalt_guard.refuse_table('NOT_ALLOWED', 'this agent may never delete from %s', change.table_id);
+    end if;
+  end if;
+  return place;
+end
+$$;
+
+create or replace function basalt_guard.refuse_table(reason text, message text, table_id integer) returns void
+language sql as $$
+  select basalt_guard.refuse('STATEMENT_REFUSED/' || reason, format(message, name), jsonb_build_object('table', name))
+  from basalt_guard.table_name(table_id) name
+$$;
+
+-- Refuses a write to a row that someone else changed since the run read it. Returns whether it never read it.
+create or replace function basalt_guard.check_read(
+  change basalt_guard.row_changes, agent text, run_id uuid, root oid, version xid
+) returns boolean language plpgsql as $$
+#variable_conflict use_variable
+declare
+  key constant text[] := coalesce(change.old_key, change.key);
+  seen constant text := basalt_guard.read_version(agent, run_id, root, key, current_setting('basalt.versions', true));
+begin
+  if seen is null or seen = version::text then
+    return seen is null;
+  end if;
+  -- The run's own last write is no news to it. A held write is judged by the rows that were signed.
+  if not exists (
+    select from (
+      select r.change_id, r.version from basalt_guard.row_changes r
+      where r.table_id = change.table_id and r.key = key order by r.seq desc limit 1
+    ) latest join basalt_guard.changes c on c.id = latest.change_id
+    where latest.version = version and c.agent = agent and c.run_id = run_id
+  ) and not basalt_guard.is_applying() and not basalt_guard.was_rolled_back(seen::xid) then
+    perform basalt_guard.refuse('STALE_READ',
+      format('a row of %s changed after this run read it; read it again', basalt_guard.table_name(change.table_id)),
+      jsonb_build_object('table', basalt_guard.table_name(change.table_id),
+        'key', basalt_guard.show_key(change.shape_id, key, basalt_guard.is_concealed(change, root))));
+  end if;
+  return false;
+end
+$$;
+
+-- A run can read a row as its own transaction wrote it, and then have that transaction held or rolled back.
+create or replace function basalt_guard.was_rolled_back(version xid) returns boolean
+language sql as $$
+  select coalesce(case when full_id >= 3 then pg_xact_status(full_id::text::xid8) = 'aborted' end, false)
+  from (select pg_snapshot_xmax(pg_current_snapshot())::text::bigint - 1) newest (id),
+    lateral (select newest.id - ((newest.id - version::text::bigint) & 4294967295)) widened (full_id)
+$$;
+
+-- Runs before the foreign keys act, so a key that was added after `init` cannot change rows unrecorded.
+create or replace function basalt_guard.check_cascades(change basalt_guard.row_changes, relid oid) returns void
+language plpgsql stable as $$
+declare
+  child oid;
+begin
+  for child in
+    select t.tgconstrrelid from pg_trigger t where t.tgrelid = relid and case
+      when change.op = 'UPDATE' then t.tgfoid = any (basalt_guard.cascade_functions('UPDATE')) and exists (
+        select from pg_constraint k
+        join pg_attribute a on a.attrelid = k.confrelid and a.attnum = any (k.confkey)
+        join basalt_guard.shapes s on s.id = change.shape_id, array_position(s.columns, a.attname::text collate "default") place
+        where k.oid = t.tgconstraint and change.before[place] is distinct from change.after[place])
+      -- A row that moves to another partition looks deleted here, and updated to a foreign key.
+      else t.tgfoid = any (basalt_guard.cascade_functions('DELETE'))
+        or t.tgfoid = any (basalt_guard.cascade_functions('UPDATE')) and pg_partition_root(relid) is not null
+    end
+  loop
+    perform basalt_guard.require_guarded(child);
+    -- Postgres runs a cascade, and the triggers that it fires, as the table's owner but on the agent's search path.
+    if exists (
+      select from basalt_guard.tables_behind(array[child], false) part join pg_trigger t on t.tgrelid = part
+      where not t.tgisinternal and t.tgfoid <> 'basalt_guard.capture'::regproc
+    ) then
+      perform basalt_guard.require_no_agent_objects(format('a cascade into %s', child::regclass));
+    end if;
+  end loop;
+end
+$$;
+
+create or replace function basalt_guard.refuse_stale_schema() returns void
+language plpgsql stable as $$
+begin
+  raise serialization_failure using
+    message = 'the table was altered after this transaction began', hint = 'Run the transaction again.';
+end
+$$;
+
+-- An old snapshot shows the catalogue as it was, while the row has the columns of today.
+create or replace function basalt_guard.require_fresh_columns(relid oid, sample json) returns void
+language plpgsql stable as $$
+begin
+  if array(select json_object_keys(sample))
+    <> array(select l.name::text collate "default" from basalt_guard.layout_of(relid) t, unnest(t.layout) l)
+  then
+    perform basalt_guard.refuse_stale_schema();
+  end if;
+end
+$$;
+
+-- Whether row-level security may keep some of the table's rows from the agent.
+create or replace function basalt_guard.hides_rows(relid oid) returns boolean
+language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+begin
+  return (select c.relrowsecurity from pg_class c where c.oid = relid) and not (
+    select coalesce(bool_or(p.polpermissive and open) and bool_and(p.polpermissive or open), false)
+    from pg_policy p, lateral (select coalesce(pg_get_expr(p.polqual, p.polrelid) = 'true', not p.polpermissive)) q (open)
+    where p.polrelid = relid and p.polcmd in ('r', '*')
+      and exists (select from unnest(p.polroles) r where case when r = 0 then true else pg_has_role(session_user, r, 'USAGE') end));
+end
+$$;
+
+-- Cascades and triggers reach rows that the agent's policies would hide. The origin rests on a setting,
+-- so a row also counts as cascaded when the transaction has changed a table that cascades into this one.
+create or replace function basalt_guard.is_concealed(change basalt_guard.row_changes, root oid) returns boolean
+language plpgsql as $$
+begin
+  if not basalt_guard.hides_rows(root) then
+    return false;
+  end if;
+  return change.origin <> 'STATEMENT' or change.op <> 'INSERT' and exists (
+    select from pg_constraint k, basalt_guard.table_id_of(k.confrelid) parent, basalt_guard.row_changes r
+    where k.conrelid in (select root union select p.relid from pg_partition_tree(root) p) and k.contype = 'f'
+      and r.action_id = basalt_guard.action_id() and r.position is not null and r.table_id = parent
+      and (r.op = 'DELETE' and (k.confdeltype in ('c', 'n', 'd') or k.confupdtype in ('c', 'n', 'd'))
+        or r.op = 'UPDATE' and k.confupdtype in ('c', 'n', 'd')));
+end
+$$;

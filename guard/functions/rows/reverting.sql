@@ -1,0 +1,136 @@
+-- The state in which an undo writes: recorded, but free of limits, holds and a pause.
+
+-- Code of the agent's that an application trigger could find by name, and so run with its owner's rights.
+-- Another connection's temporary objects are out of reach.
+create or replace function basalt_guard.require_no_agent_objects(doing text) returns void
+language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+declare
+  owned text;
+begin
+  select o.type || ' ' || o.identity into owned
+  from pg_shdepend d, pg_identify_object(d.classid, d.objid, 0) o
+  where d.refclassid = 'pg_authid'::regclass and d.deptype = 'o'
+    and d.refobjid = (select r.oid from pg_roles r where r.rolname = session_user)
+    and d.dbid = (select b.oid from pg_database b where b.datname = current_database())
+    and (o.schema !~ '^"?pg_temp_' or btrim(o.schema, '"') = (select n.nspname from pg_namespace n where n.oid = pg_my_temp_schema()))
+  limit 1;
+  if found then
+    perform basalt_guard.refuse('STATEMENT_REFUSED/NOT_ALLOWED',
+      format('%s runs triggers with their owner''s rights, so the agent may own no object; drop %s', doing, owned));
+  end if;
+end
+$$;
+
+create or replace function basalt_guard.is_reverting() returns boolean
+language plpgsql stable as $$
+begin
+  return exists (select from basalt_guard.actions a where a.id = basalt_guard.action_id() and a.reverting);
+end
+$$;
+
+-- Until end_revert, the rows that a statement writes by itself skip the trigger: the caller records them
+-- set-wise, as write_rows does. Cascades and triggers' writes are captured under `change_id`.
+create or replace function basalt_guard.begin_revert(change_id uuid, run_id uuid, intent text, revert_id uuid)
+returns void language plpgsql set search_path = pg_catalog, pg_temp as $$
+#variable_conflict use_variable
+declare
+  change tid;
+begin
+  perform basalt_guard.require_no_agent_objects('an undo');
+  insert into basalt_guard.actions (id, reverting) values (basalt_guard.action_id(), true)
+  on conflict (id) do update set reverting = true;
+  -- A large undo comes back with the same change for each batch.
+  insert into basalt_guard.changes (id, run_id, action_id, agent, op, intent, revert_id)
+  values (change_id, run_id, basalt_guard.action_id(), basalt_guard.current_agent(), 'REVERT', intent, revert_id)
+  on conflict (id) do nothing;
+  select c.ctid into change from basalt_guard.changes c where c.id = change_id and c.op = 'REVERT' and c.revert_id is not distinct from revert_id;
+  if not found then
+    perform basalt_guard.refuse('INVALID_ARGUMENT', 'that change id is taken');
+  end if;
+  perform set_config('basalt.change', change::text, true), set_config('basalt.reverting', change_id::text, true),
+    set_config('basalt.pending', '', true);
+end
+$$;
+
+create or replace function basalt_guard.app_search_path() returns text
+language sql stable set search_path = pg_catalog, pg_temp as $$
+  select concat_ws(', ', nullif(i.app_search_path, ''), 'pg_temp') from basalt_guard.install i where i.only_row
+$$;
+
+-- The application's deferred triggers fire here, while their writes still belong to the undo.
+create or replace function basalt_guard.end_revert() returns void
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+begin
+  perform set_config('search_path', basalt_guard.app_search_path(), true);
+  set constraints all immediate;
+  set local search_path = pg_catalog, pg_temp;
+  update basalt_guard.actions a set reverting = false where a.id = basalt_guard.action_id();
+  perform set_config('basalt.change', '', true), set_config('basalt.reverting', '', true);
+end
+$$;
+
+-- Writes and records all of the rows in one statement, so foreign keys are checked only once all are there.
+-- Only the settings that decide how text is read are pinned: the application's triggers see the rest.
+create or replace function basalt_guard.write_rows(writes basalt_guard.row_write[]) returns bigint
+language plpgsql set search_path = pg_catalog, pg_temp set client_min_messages = warning set jit = off
+set intervalstyle = 'postgres' set lc_monetary = 'C' set array_nulls = on set xmloption = content as $$
+declare
+  statement text;
+  written bigint;
+begin
+  select format('with %s select %s',
+    string_agg(format('w%s as (%s)', g.nth, basalt_guard.recorded_write_sql(s, g.op)), ', ' order by g.nth),
+    string_agg(format('(select basalt_guard.record_written(%s, %L, array_agg(before), array_agg(after)) from w%s)',
+      s.id, g.op, g.nth), ' + ' order by g.nth))
+  into statement
+  from (
+    -- Deletes come first and inserts last, because each may free a unique value for the next.
+    select w.shape_id, w.op, row_number() over (order by array_position('{DELETE,UPDATE,INSERT}', w.op), w.shape_id) nth
+    from unnest(writes) w group by w.shape_id, w.op
+  ) g join basalt_guard.shapes s on s.id = g.shape_id
+  having count(*) > 0;
+  if statement is null then
+    return 0;
+  end if;
+  perform set_config('search_path', basalt_guard.app_search_path(), true);
+  execute statement into written using writes;
+  return written;
+end
+$$;
+
+create or replace function basalt_guard.recorded_write_sql(shape basalt_guard.shapes, op text) returns text
+language sql stable set search_path = pg_catalog, pg_temp as $$
+  select basalt_guard.write_sql(shape, op, basalt_guard.settable_places(shape.id, op),
+    format('(select * from unnest($1) u where u.shape_id = %s and u.op = %L) w', shape.id, op)
+      || case when op = 'UPDATE' then format(' join %s o on %s',
+        basalt_guard.table_sql(shape.table_id), basalt_guard.key_match_sql(shape, 'o', 'w.key')) else '' end)
+    || format(' returning %2$s::%1$s as before, %3$s::%1$s as after', basalt_guard.qualified_name(shape.relid),
+      case when op = 'UPDATE' then 'o.*' else 't.*' end, 't.*')
+$$;
+
+create or replace function basalt_guard.record_written(shape_id integer, op text, befores anyarray, afters anyarray)
+returns bigint language plpgsql
+set search_path = pg_catalog, pg_temp set timezone = 'UTC' set datestyle = 'ISO, YMD' set intervalstyle = 'postgres'
+set extra_float_digits = 3 set bytea_output = 'hex' set lc_monetary = 'C' as $$
+declare
+  shape basalt_guard.shapes;
+  key_sql text;
+  recorded bigint;
+begin
+  select * into shape from basalt_guard.shapes s where s.id = shape_id;
+  select format('array[%s]::text[]', string_agg(format('%%1$s[%s]', place), ', ')) into key_sql
+  from unnest(shape.key_positions) place;
+  execute format(
+    'insert into basalt_guard.row_changes '
+    '(change_id, action_id, table_id, shape_id, concealed, op, origin, key, old_key, before, after) '
+    'select $3, $4, $5, $6, $7, $8, ''STATEMENT'', %1$s, case when $8 = ''UPDATE'' then nullif(%2$s, %1$s) end, before, after '
+    'from (select %3$s as before, %4$s as after from (select unnest($1) b, unnest($2) a) r offset 0) images',
+    format(key_sql, case when op = 'DELETE' then 'before' else 'after' end), format(key_sql, 'before'),
+    case when op = 'INSERT' then 'null::text[]' else basalt_guard.image_sql(shape, '(r.b)') end,
+    case when op = 'DELETE' then 'null::text[]' else basalt_guard.image_sql(shape, '(r.a)') end)
+  using befores, afters, current_setting('basalt.reverting')::uuid, basalt_guard.action_id(), shape.table_id, shape.id,
+    basalt_guard.hides_rows(shape.relid), op;
+  get diagnostics recorded = row_count;
+  return recorded;
+end
+$$;
