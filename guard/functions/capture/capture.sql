@@ -55,7 +55,7 @@ begin
       where p.agent = a.name and p.refuse_over > a.refuse_over),
     (select l.max_rows - l.used_rows + t.passed_rows from basalt_guard.actions t
       join basalt_guard.allowances l on l.id = t.allowance_id where t.id = basalt_guard.action_id())))
-  into ceiling from basalt_guard.agents a where a.role_name = session_user;
+  into ceiling from basalt_guard.agents a where a.role_name = basalt_guard.agent_role();
   if (row_count between 1 and ceiling) is not true then
     perform basalt_guard.refuse_size(ceiling, null);
   end if;
@@ -81,7 +81,7 @@ language sql stable as $$
     g.relation::oid, (select r.relrowsecurity from pg_class r where r.oid = g.relation), s.id, s.key_positions,
     exists (select from pg_trigger t where t.tgrelid = relid and t.tgfoid = any (basalt_guard.cascade_functions(op)))
   from basalt_guard.change_in_progress() c
-  join basalt_guard.agents a on a.role_name = session_user
+  join basalt_guard.agents a on a.role_name = basalt_guard.agent_role()
   join basalt_guard.guarded_tables g on g.id = guarded
   left join lateral (
     select s.id, s.key_positions from basalt_guard.shapes s, basalt_guard.layout_of(g.relation) today

@@ -41,8 +41,13 @@ create or replace function basalt_guard.check_read(
 #variable_conflict use_variable
 declare
   key constant text[] := coalesce(change.old_key, change.key);
-  seen constant text := basalt_guard.read_version(agent, run_id, root, key, current_setting('basalt.versions', true));
+  undone text[] := '{}';
+  seen text := basalt_guard.read_version(agent, run_id, root, key, current_setting('basalt.versions', true));
 begin
+  while seen <> version::text and basalt_guard.was_rolled_back(seen::xid) loop
+    undone := undone || seen;
+    seen := basalt_guard.read_version(agent, run_id, root, key, current_setting('basalt.versions', true), undone);
+  end loop;
   if seen is null or seen = version::text then
     return seen is null;
   end if;
@@ -53,7 +58,7 @@ begin
       where r.table_id = change.table_id and r.key = key order by r.seq desc limit 1
     ) latest join basalt_guard.changes c on c.id = latest.change_id
     where latest.version = version and c.agent = agent and c.run_id = run_id
-  ) and not basalt_guard.is_applying() and not basalt_guard.was_rolled_back(seen::xid) then
+  ) and not basalt_guard.is_applying() then
     perform basalt_guard.refuse('STALE_READ',
       format('a row of %s changed after this run read it; read it again', basalt_guard.table_name(change.table_id)),
       jsonb_build_object('table', basalt_guard.table_name(change.table_id),

@@ -33,7 +33,7 @@ begin
   insert into basalt_guard.changes as c (id, run_id, action_id, at, stamped, agent, op, intent, statement, params)
   select change_id, run_id, basalt_guard.action_id(), statement_timestamp(), stamped, a.name, op, intent,
     left(statement, max_statement_characters), params
-  from basalt_guard.agents a where a.role_name = session_user and a.removed_at is null and a.paused_at is null
+  from basalt_guard.agents a where a.role_name = basalt_guard.agent_role() and a.removed_at is null and a.paused_at is null
   returning set_config('basalt.change', c.ctid::text, true)::tid as address,
     exists (select from basalt_guard.allowances l where l.agent = c.agent and l.run_id = c.run_id and l.ended_at is null) as allowed,
     exists (select from basalt_guard.holds h where h.agent = c.agent and h.write_key = write_key and h.closed_at is null) as held,

@@ -15,13 +15,16 @@ begin
     execute format('create sequence %s; create sequence %s', spent, lapsed);
     insert into basalt_guard.agents (name, role_name, budget_spent, budget_lapsed)
     values (add_agent.name, login, spent::regclass, lapsed::regclass);
+    perform basalt_guard.set_rights();
   end if;
+  execute format('grant usage on schema basalt to %I', login);
 end
 $$;
 
 create or replace function basalt_guard.remove_agent(name text) returns void
 language sql set search_path = pg_catalog, pg_temp as $$
-  update basalt_guard.agents a set removed_at = coalesce(a.removed_at, now()) where a.name = remove_agent.name
+  update basalt_guard.agents a set removed_at = coalesce(a.removed_at, now()) where a.name = remove_agent.name;
+  select basalt_guard.set_rights();
 $$;
 
 -- Needs no admin: all that it can do is to stop the caller.
@@ -46,7 +49,7 @@ $$;
 create or replace function basalt_guard.require_fresh_policy() returns void
 language plpgsql as $$
 begin
-  perform from basalt_guard.agents a where a.role_name = session_user for share;
+  perform from basalt_guard.agents a where a.role_name = basalt_guard.agent_role() for share;
   raise sqlstate 'BS0FF';
 exception
   when sqlstate 'BS0FF' then

@@ -29,12 +29,18 @@ begin
 end
 $$;
 
+-- A person's own computer may have a second login for an agent: the agent's role name, a dollar sign and more.
+create or replace function basalt_guard.agent_role() returns name
+language sql stable as $$
+  select split_part(session_user, '$', 1)::name
+$$;
+
 create or replace function basalt_guard.current_agent() returns text
 language plpgsql stable set search_path = pg_catalog, pg_temp as $$
 declare
   agent text;
 begin
-  select a.name into agent from basalt_guard.agents a where a.role_name = session_user and a.removed_at is null;
+  select a.name into agent from basalt_guard.agents a where a.role_name = basalt_guard.agent_role() and a.removed_at is null;
   if not found then
     perform basalt_guard.refuse('PERMISSION_DENIED', format('%s is not an agent of this database', session_user));
   end if;

@@ -12,7 +12,7 @@ begin
     least(a.hold_over, a.refuse_over, (
       select case when p.always_hold then 0 else least(p.hold_over, p.refuse_over) end
       from basalt_guard.table_policies p where p.agent = a.name and p.table_id = new.table_id)) as free_rows
-  into facts from basalt_guard.agents a where a.role_name = session_user and a.removed_at is null and a.paused_at is null;
+  into facts from basalt_guard.agents a where a.role_name = basalt_guard.agent_role() and a.removed_at is null and a.paused_at is null;
   if not found then
     perform basalt_guard.refuse_paused();
   elsif facts.waiting then

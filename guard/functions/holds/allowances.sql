@@ -27,7 +27,7 @@ $$;
 create or replace function basalt_guard.allowance_tables(names text[]) returns integer[]
 language plpgsql stable as $$
 declare
-  chosen oid[] := array(select basalt_guard.changeable_tables(session_user));
+  chosen oid[] := array(select basalt_guard.changeable_tables(basalt_guard.agent_role()));
   changeable constant oid[] := chosen;
   matches oid[];
   name text;
@@ -63,6 +63,15 @@ language sql security definer set search_path = pg_catalog, pg_temp as $$
   from basalt_guard.own_request(allowance.id, 'ALLOWANCE') r
   join basalt_guard.allowances l on l.id = r.id,
   lateral (select array(select basalt_guard.table_name(table_id) from unnest(l.table_ids) table_id order by 1)) t (names)
+$$;
+
+create or replace function basalt.list_allowances() returns jsonb
+language sql security definer set search_path = pg_catalog, pg_temp as $$
+  select to_jsonb(array(
+    select basalt.allowance(l.id) from basalt_guard.requests r join basalt_guard.allowances l on l.id = r.id
+    where r.agent = (select basalt_guard.current_agent()) and r.purpose = 'ALLOWANCE' and r.expires_at > now()
+      and r.spent_at is null and r.rejected_at is null and l.ended_at is null
+    order by l.id))
 $$;
 
 create or replace function basalt.end_allowance(id uuid) returns void

@@ -174,3 +174,11 @@ begin
   call basalt.replay();
 end
 $$;
+
+-- Drivers bind an id as text.
+create or replace procedure basalt.apply(id text)
+language plpgsql as $$
+begin
+  call basalt.apply(pg_catalog.substring(id, '^[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$')::pg_catalog.uuid);
+end
+$$;

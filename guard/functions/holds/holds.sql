@@ -21,7 +21,7 @@ language sql set search_path = pg_catalog, pg_temp as $$
     'approvalId', hold.id, 'status', basalt_guard.hold_status(hold),
     'intent', c.intent, 'op', c.op, 'statement', c.statement, 'params', c.params,
     'createdAt', request -> 'createdAt', 'expiresAt', request -> 'expiresAt', 'note', request -> 'note', 'request', request,
-    'changeId', hold.change_id, 'method', hold.method, 'writeKey', hold.write_key, 'engine', hold.engine)
+    'changeId', hold.change_id, 'method', hold.method, 'engine', hold.engine)
     || case when with_lines then jsonb_build_object('lines', array(
       select l - '{digest,times,write,tableId}'::text[] from jsonb_array_elements(hold.effect -> 'lines') l)) else '{}' end
   from basalt_guard.request_json(hold.id) request left join basalt_guard.changes c on c.id = hold.id
@@ -53,6 +53,7 @@ begin
   if method is null or method not in ('RERUN', 'REPLAY') or length(write_key) > 200 then
     perform basalt_guard.refuse('INVALID_ARGUMENT', 'a hold is applied by RERUN or REPLAY, and its key has at most 200 characters');
   end if;
+  perform pg_advisory_xact_lock(hashtextextended(basalt_guard.keyed_hash(opened ->> 'digest', 'lock'), 0));
   select h.* into hold from basalt_guard.holds_with_effect(opened) h
   where h.write_key is not distinct from write_key and basalt_guard.hold_status(h) in ('PENDING', 'APPROVED')
   order by h.id limit 1;

@@ -36,5 +36,5 @@ language sql stable as $$
     when 'BUDGET' then format('The agent has used up its budget of %s an hour. Approving this write renews the budget.',
       basalt_guard.count_of(a.budget, 'unapproved row'))
   end
-  from basalt_guard.agents a where a.role_name = session_user
+  from basalt_guard.agents a where a.role_name = basalt_guard.agent_role()
 $$;

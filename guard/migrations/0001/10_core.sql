@@ -1,3 +1,8 @@
+-- What agents may call.
+create schema basalt;
+-- All else. No role but the owner may use it.
+create schema basalt_guard;
+
 create table basalt_guard.install (
   only_row boolean primary key default true check (only_row),
   id uuid not null default gen_random_uuid(),
