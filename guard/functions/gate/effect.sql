@@ -128,14 +128,14 @@ create or replace function basalt_guard.effect(why text) returns jsonb
 language plpgsql as $$
 declare
   lines constant jsonb := basalt_guard.effect_lines();
-  tables constant jsonb := basalt_guard.tally_lines(lines);
+  tally constant jsonb := basalt_guard.tally_lines(lines);
 begin
   return (
     select jsonb_build_object(
       'agent', basalt_guard.current_agent(), 'runId', (array_agg(c.run_id order by n.nth))[1],
       'statements', jsonb_agg(
         jsonb_build_object('intent', c.intent, 'op', c.op, 'statement', c.statement, 'params', c.params) order by n.nth),
-      'why', why, 'whyText', basalt_guard.explain_hold(why), 'headline', basalt_guard.headline(tables), 'tables', tables,
+      'why', why, 'whyText', basalt_guard.explain_hold(why), 'headline', basalt_guard.headline(tally), 'tables', tally,
       'rows', jsonb_array_length(lines),
       'cascadedRows', (select count(*) from jsonb_array_elements(lines) l where l -> 'cascaded' = 'true'),
       'assignedColumns', array(

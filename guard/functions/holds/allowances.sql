@@ -7,20 +7,31 @@ create or replace function basalt.request_allowance(
 #variable_conflict use_variable
 declare
   max_lifetime constant interval := '24 hours';
-  id constant uuid := basalt_guard.new_id();
-  table_ids constant integer[] := basalt_guard.allowance_tables(tables);
+  allowance basalt_guard.allowances;
 begin
-  intent := basalt_guard.checked_intent(intent);
   if (run_id is not null and max_rows > 0 and valid_for > '0' and valid_for <= max_lifetime) is not true then
     perform basalt_guard.refuse('INVALID_ARGUMENT', 'an allowance needs a run and at least one row, and lasts at most 24 hours');
   end if;
   perform basalt_guard.require_room_for_request();
-  perform basalt_guard.open_request(id, 'ALLOWANCE', basalt_guard.current_agent(),
-    jsonb_build_object('runId', run_id, 'intent', intent, 'maxRows', max_rows, 'tableIds', table_ids), clock_timestamp() + valid_for);
-  insert into basalt_guard.allowances (id, agent, run_id, intent, table_ids, max_rows)
-  values (id, basalt_guard.current_agent(), run_id, intent, table_ids, max_rows);
-  return basalt.allowance(id);
+  allowance.id := basalt_guard.new_id();
+  allowance.agent := basalt_guard.current_agent();
+  allowance.run_id := run_id;
+  allowance.intent := basalt_guard.checked_intent(intent);
+  allowance.table_ids := basalt_guard.allowance_tables(tables);
+  allowance.max_rows := max_rows;
+  allowance.used_rows := 0;
+  perform basalt_guard.open_request(allowance.id, 'ALLOWANCE', allowance.agent, basalt_guard.allowance_subject(allowance),
+    clock_timestamp() + valid_for);
+  insert into basalt_guard.allowances select allowance.*;
+  return basalt.allowance(allowance.id);
 end
+$$;
+
+-- What the person signs.
+create or replace function basalt_guard.allowance_subject(allowance basalt_guard.allowances) returns jsonb
+language sql stable as $$
+  select jsonb_build_object(
+    'runId', allowance.run_id, 'intent', allowance.intent, 'maxRows', allowance.max_rows, 'tableIds', allowance.table_ids)
 $$;
 
 -- A name is `schema.table`, or `table` when only one that the agent can change is called that.

@@ -27,6 +27,12 @@ language sql set search_path = pg_catalog, pg_temp as $$
   from basalt_guard.request_json(hold.id) request left join basalt_guard.changes c on c.id = hold.id
 $$;
 
+-- What the person signs. Null once it is pruned.
+create or replace function basalt_guard.hold_subject(hold basalt_guard.holds) returns jsonb
+language sql immutable as $$
+  select case when hold.effect ? 'lines' then hold.effect end
+$$;
+
 create or replace function basalt_guard.own_hold(id uuid) returns basalt_guard.holds
 language plpgsql as $$
 begin

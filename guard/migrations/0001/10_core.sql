@@ -104,6 +104,7 @@ create table basalt_guard.changes (
   reason jsonb,
   duration_ms integer
 );
+create index changes_by_agent on basalt_guard.changes (agent, id);
 create index changes_by_run on basalt_guard.changes (agent, run_id, id);
 
 -- An image is the text of each column of the shape, under the settings of basalt.exact_text.
