@@ -101,7 +101,7 @@ declare
   context record;
   change basalt_guard.row_changes;
 begin
-  change.table_id := tg_argv[0];
+  change.table_id := tg_argv[0]::integer;
   change.op := tg_op;
   change.origin := basalt_guard.next_origin();
   loop

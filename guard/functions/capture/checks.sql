@@ -41,7 +41,7 @@ create or replace function basalt_guard.check_read(
 #variable_conflict use_variable
 declare
   key constant text[] := coalesce(change.old_key, change.key);
-  undone text[] := '{}';
+  undone text[] := '{}'::text[];
   seen text := basalt_guard.read_version(agent, run_id, root, key, current_setting('basalt.versions', true));
 begin
   while seen <> version::text and basalt_guard.was_rolled_back(seen::xid) loop

@@ -77,7 +77,7 @@ create or replace function basalt.stamp(
 set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
   max_idle constant text := '30s';
-  max_skew constant interval := '1 hour';
+  max_skew constant interval := interval '1 hour';
 begin
   if change_id is null or run_id is null or op is null or op not in ('INSERT', 'UPDATE', 'DELETE', 'OTHER') then
     perform basalt_guard.refuse('INVALID_ARGUMENT', 'a stamp needs a change id, a run id and INSERT, UPDATE, DELETE or OTHER');

@@ -25,7 +25,7 @@ create or replace function basalt_guard.spend_budget(agent basalt_guard.agents, 
 language plpgsql as $$
 #variable_conflict use_variable
 declare
-  budget_window constant interval := '1 hour';
+  budget_window constant interval := interval '1 hour';
   rows_per_mark constant integer := least(10, greatest(1, agent.budget / 50));
   must_have_lapsed bigint;
   spent bigint;

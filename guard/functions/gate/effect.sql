@@ -27,7 +27,7 @@ $$;
 create or replace function basalt_guard.is_now(cell text, type text, base_type text) returns boolean
 language plpgsql as $$
 declare
-  rounding constant interval := case when type = base_type then '0' else '0.5 s' end;
+  rounding constant interval := case when type = base_type then interval '0' else interval '0.5 s' end;
   during constant tstzrange := tstzrange(now() - rounding, clock_timestamp() + rounding, '[]');
 begin
   if cell is null or cell !~ '^2[0-9]{3}-.*[0-9]$' then
@@ -179,7 +179,7 @@ declare
 begin
   -- Hashed once more, so that the time taken to compare says nothing about the seal.
   if basalt_guard.keyed_hash(left(sealed, 64)) = basalt_guard.keyed_hash(basalt_guard.keyed_hash(body, 'effect')) then
-    effect := body;
+    effect := body::jsonb;
   end if;
   if effect ->> 'agent' is distinct from basalt_guard.current_agent() then
     perform basalt_guard.refuse('INVALID_ARGUMENT', 'that is not an effect that the gate gave this agent');

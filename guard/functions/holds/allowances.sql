@@ -6,7 +6,7 @@ create or replace function basalt.request_allowance(
 ) returns jsonb language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 #variable_conflict use_variable
 declare
-  max_lifetime constant interval := '24 hours';
+  max_lifetime constant interval := interval '24 hours';
   allowance basalt_guard.allowances;
 begin
   if (run_id is not null and max_rows > 0 and valid_for > '0' and valid_for <= max_lifetime) is not true then
@@ -44,7 +44,7 @@ declare
   name text;
 begin
   if names is not null then
-    chosen := '{}';
+    chosen := '{}'::oid[];
     foreach name in array names loop
       matches := array(
         select c.oid from pg_class c

@@ -95,7 +95,7 @@ declare
   effect constant jsonb := (
     select coalesce(a.trial, h.effect) from basalt_guard.actions a left join basalt_guard.holds h on h.id = a.hold_id
     where a.id = basalt_guard.action_id());
-  script text[] := '{}';
+  script text[] := '{}'::text[];
   batch record;
   stamped integer;
 begin

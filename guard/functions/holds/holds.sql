@@ -78,7 +78,7 @@ $$;
 create or replace function basalt_guard.request_approval(effect jsonb) returns uuid
 language plpgsql as $$
 declare
-  lifetime constant interval := '24 hours';
+  lifetime constant interval := interval '24 hours';
   id constant uuid := basalt_guard.new_id();
 begin
   perform basalt_guard.require_room_for_request();
@@ -98,15 +98,14 @@ create or replace function basalt_guard.require_room_for_request() returns void
 language plpgsql as $$
 declare
   max_open constant integer := 1000;
-  agent basalt_guard.agents;
+  asking constant text := basalt_guard.current_agent();
 begin
-  select * into agent from basalt_guard.agents a where a.name = (select basalt_guard.current_agent());
-  if agent.paused_at is not null then
+  if (select a.paused_at from basalt_guard.agents a where a.name = asking) is not null then
     perform basalt_guard.refuse_paused();
   end if;
   if (
     select count(*) from basalt_guard.requests r left join basalt_guard.holds h on h.id = r.id
-    where r.agent = (agent).name and r.purpose in ('HOLD', 'ALLOWANCE') and r.expires_at > now()
+    where r.agent = asking and r.purpose in ('HOLD', 'ALLOWANCE') and r.expires_at > now()
       and r.spent_at is null and r.rejected_at is null and r.signed_at is null and h.closed_at is null
   ) >= max_open then
     perform basalt_guard.refuse('STATEMENT_REFUSED/NOT_ALLOWED',

@@ -97,7 +97,7 @@ $$;
 create or replace function basalt_guard.cells(row_text text) returns text[]
 language plpgsql immutable strict as $$
 declare
-  cells text[] := '{}';
+  cells text[] := '{}'::text[];
   pieces text[];
   part text;
   quoted boolean := false;
@@ -120,7 +120,7 @@ $$;
 create or replace function basalt_guard.pick(image text[], places integer[]) returns text[]
 language plpgsql immutable strict as $$
 declare
-  picked text[] := '{}';
+  picked text[] := '{}'::text[];
   place integer;
 begin
   foreach place in array places loop

@@ -5,7 +5,7 @@ create or replace function basalt_guard.show_cell(cell text, base_type text) ret
 language plpgsql immutable as $$
 begin
   if cell is null then
-    return 'null';
+    return 'null'::jsonb;
   elsif base_type in ('json', 'jsonb') then
     begin
       return cell::jsonb;
