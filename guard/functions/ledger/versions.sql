@@ -1,0 +1,82 @@
+-- Which version of a row a run last read: what the stale-read check compares with.
+
+-- Null if the run never read the row. `versions` is what the write's stamp carried: versions still
+-- in the spool, a newline, then those that the transaction's snapshot may not show.
+-- Only the guard's own functions call this, under their search path; a SET clause would slow each write.
+create or replace function basalt_guard.read_version(
+  agent text, run_id uuid, relid oid, key text[], versions text, ignoring text[] default '{}')
+returns text language plpgsql stable as $$
+declare
+  needle constant text := E'\t' || relid || array_to_json(key) || '=';
+  version text;
+  batch text;
+begin
+  if versions <> '' then
+    if current_setting('transaction_isolation') = 'read committed' then
+      versions := split_part(versions, E'\n', 1);
+    end if;
+    version := basalt_guard.find_version(versions, needle, ignoring);
+    if version is not null then
+      return version;
+    end if;
+  end if;
+  for batch in
+    (select b.versions from basalt_guard.version_batches b
+     where b.agent = read_version.agent and b.run_id = read_version.run_id order by b.seq desc)
+    union all
+    (select needle || i.version || ';' from basalt_guard.version_index i
+     where i.agent = read_version.agent and i.run_id = read_version.run_id
+       and i.row_hash = hashtextextended(needle collate "C", 0)
+     order by i.seq desc)
+  loop
+    version := basalt_guard.find_version(batch, needle, ignoring);
+    exit when version is not null;
+  end loop;
+  return version;
+end $$;
+
+create or replace function basalt_guard.find_version(versions text, needle text, ignoring text[]) returns text
+language plpgsql immutable as $$
+declare
+  ignored text;
+begin
+  foreach ignored in array ignoring loop
+    versions := replace(versions collate "C", needle || ignored || ';', '');
+  end loop;
+  return nullif(split_part(split_part(versions collate "C", needle, 2), ';', 1), '');
+end $$;
+
+-- How much text `read_version` would search for this run; null if the agent has no such run.
+create or replace function basalt.run_backlog(run uuid) returns bigint
+language plpgsql stable security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off as $$
+declare
+  me constant text := basalt_guard.current_agent();
+  batch_weight constant integer := 4096;
+begin
+  if not basalt_guard.has_run(me, run) then
+    return null;
+  end if;
+  return (select coalesce(sum(octet_length(b.versions) + batch_weight), 0)
+          from basalt_guard.version_batches b where b.agent = me and b.run_id = run);
+end $$;
+
+create or replace function basalt.index_versions(run uuid) returns void
+language plpgsql security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off set work_mem = '64MB' as $$
+declare
+  me constant text := basalt_guard.current_agent();
+  -- More than a batch can hold, so that a place within one orders below the batch's number.
+  places constant bigint := 1 << 24;
+begin
+  with taken as (
+    delete from basalt_guard.version_batches b where b.agent = me and b.run_id = run returning b.seq, b.versions
+  ), seen as (
+    select t.seq * places - v.place as seq, v.entry, split_part(v.entry, '=', -1) as tail
+    from taken t, string_to_table(t.versions collate "C", E'\t') with ordinality v(entry, place)
+    where v.entry <> ''
+  )
+  insert into basalt_guard.version_index (agent, run_id, row_hash, seq, version)
+  select me, run, hashtextextended(E'\t' || left(s.entry, -length(s.tail)) collate "C", 0), max(s.seq), rtrim(s.tail, ';')
+  from seen s
+  group by s.entry, s.tail
+  order by 3;
+end $$;
