@@ -51,6 +51,21 @@ impl Paging {
         let next_cursor = last.map(|item| id(item).to_string());
         Page { items, next_cursor }
     }
+
+    /// One page from the same page of several agents.
+    pub fn merge<T>(self, pages: Vec<Page<T>>, id: impl Fn(&T) -> Uuid) -> Page<T> {
+        let more = pages.iter().any(|page| page.next_cursor.is_some());
+        let mut items: Vec<T> = pages.into_iter().flat_map(|page| page.items).collect();
+        items.sort_by_key(&id);
+        if !self.ascending {
+            items.reverse();
+        }
+        let mut page = self.page(items, &id);
+        if more {
+            page.next_cursor = page.items.last().map(|item| id(item).to_string());
+        }
+        page
+    }
 }
 
 pub fn limit(size: Option<i64>) -> Result<i32> {

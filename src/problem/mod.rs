@@ -25,7 +25,7 @@ pub use cause::Cause;
 pub use code::Code;
 pub use facts::{Audience, Channel, Fact, Facts, OperatedBy};
 pub use finding::{Finding, Report, Severity};
-pub use reference::reference;
+pub use reference::{CodeReference, reference};
 pub use render::Body;
 pub use step::{Actor, NextStep};
 pub use warning::{Notice, Warning};

@@ -100,3 +100,10 @@ create table basalt_guard.pruned_to (
   agent text primary key,
   change_id uuid not null
 );
+
+-- What a search of the ledger asks for; `low` and `high` are the open range of ids that is left.
+create type basalt_guard.change_filter as (
+  run_id uuid, change_id uuid, "table" text, key jsonb, ops text[], statuses text[],
+  since timestamptz, until timestamptz, all_rows boolean, low uuid, high uuid);
+
+create type basalt_guard.packed_read as (id uuid, run_id uuid, line text);

@@ -10,7 +10,7 @@ use crate::upstream::Param;
 
 /// History unpacks a whole pack to show one read of it.
 const PACK_READS: usize = 1000;
-/// The guard refuses a longer pack: history relies on this bound to find a page's packs by index.
+/// History relies on this bound to find a page's packs by index.
 const PACK_SPAN_MS: u128 = 1000;
 /// Where a read's line has its id.
 const ID_IN_LINE: Range<usize> = 2..38;

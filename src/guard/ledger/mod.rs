@@ -133,3 +133,37 @@ pub async fn activity(
 pub async fn prune(guard: &Guard) -> Result<bool> {
     guard.call("select basalt.prune()", &[]).await
 }
+
+/// The last link of the hash chain over an agent's records.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Head {
+    number: u64,
+    hash: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SealReport {
+    pub sealed_records: u64,
+    pub faults: Vec<String>,
+}
+
+pub async fn seal(guard: &Guard, known: Option<&Head>) -> Result<Option<Head>> {
+    guard
+        .call_within(
+            Duration::ZERO,
+            "select basalt.seal($1)",
+            &[&known.map(Json)],
+        )
+        .await
+}
+
+pub async fn verify_seals(guard: &Guard, known: Option<&Head>) -> Result<SealReport> {
+    guard
+        .call_within(
+            Duration::ZERO,
+            "select basalt.verify_seals($1)",
+            &[&known.map(Json)],
+        )
+        .await
+}

@@ -64,6 +64,9 @@ pub struct Change {
     pub approval_id: Option<Uuid>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revert_id: Option<Uuid>,
+    /// For a hold that has been applied: the record of that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied_as: Option<Uuid>,
     /// The change record of the undo that took this one back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reverted_by: Option<Uuid>,
@@ -184,6 +187,7 @@ impl From<PackedRead> for Change {
             reason: None,
             approval_id: None,
             revert_id: None,
+            applied_as: None,
             reverted_by: None,
             signed_by: None,
             row_changes: Vec::new(),

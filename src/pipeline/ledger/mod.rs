@@ -9,26 +9,31 @@ mod history;
 mod read;
 mod refusal;
 mod runs;
+mod seals;
 mod spool;
 mod upkeep;
 mod versions;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use delivery::{close, deliver};
 pub use history::{Filter, ListRuns, RunHistory, activity, changes, list_runs, run, run_history};
 pub use read::{Read, Recorded};
 pub use refusal::{Refusal, record_refusal};
 pub use runs::{Run, RunStarted, StartRun, join_run, no_run, open_run, shared_run, start_run};
+pub use seals::verify_seals;
 pub use upkeep::start_upkeep;
 pub use versions::{Seen, versions_for_write};
 
-pub use crate::guard::ledger::{Actor, Bucket, Change, Op, RowChange, RunSummary, Status};
+pub use crate::guard::ledger::{
+    Actor, Bucket, Change, Op, RowChange, RunSummary, SealReport, Status,
+};
 
 pub struct Ledger {
     spool: spool::Spool,
     courier: delivery::Courier,
     runs: runs::Runs,
+    seals_dir: PathBuf,
 }
 
 impl Ledger {
@@ -37,6 +42,7 @@ impl Ledger {
             spool: spool::Spool::new(state_dir.join("spool").join(agent)),
             courier: delivery::Courier::default(),
             runs: runs::Runs::default(),
+            seals_dir: state_dir.join("seals"),
         }
     }
 }

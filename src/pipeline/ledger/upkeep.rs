@@ -7,6 +7,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::delivery::deliver;
+use super::seals::seal;
 use crate::guard::ledger as guard;
 use crate::pipeline::Agent;
 
@@ -15,11 +16,13 @@ const GATHERING: Duration = Duration::from_millis(100);
 /// How often to look for what a process that died has left in the spool.
 const IDLE_DELIVERY: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_secs(1);
+const SEALING: Duration = Duration::from_mins(1);
 const PRUNING: Duration = Duration::from_hours(1);
 
 pub fn start_upkeep(agent: &Arc<Agent>) {
     let appended = Arc::clone(&agent.ledger.courier.appended);
     tokio::spawn(keep_delivering(Arc::downgrade(agent), appended));
+    tokio::spawn(keep_sealing(Arc::downgrade(agent)));
     tokio::spawn(keep_pruning(Arc::downgrade(agent)));
 }
 
@@ -39,6 +42,16 @@ async fn keep_delivering(agent: Weak<Agent>, appended: Arc<Notify>) {
         } else if timeout(IDLE_DELIVERY, appended.notified()).await.is_ok() {
             sleep(GATHERING).await;
         }
+    }
+}
+
+async fn keep_sealing(agent: Weak<Agent>) {
+    while let Some(agent) = agent.upgrade() {
+        if let Err(problem) = seal(&agent).await {
+            tracing::debug!(agent = agent.name, %problem, "the ledger was not sealed");
+        }
+        drop(agent);
+        sleep(SEALING).await;
     }
 }
 
