@@ -63,7 +63,7 @@ begin
   if not basalt_guard.is_guarded(relation) then
     perform basalt_guard.refuse('STATEMENT_REFUSED/NOT_ALLOWED',
       format('this write would reach %s, where changes are not recorded; run basalt init again to guard it', relation),
-      jsonb_build_object('table', relation::text));
+      jsonb_build_object('table', relation::text, 'unguarded', true));
   end if;
 end
 $$;
