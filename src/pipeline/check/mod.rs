@@ -1,4 +1,111 @@
-//! check
+//! Puts an agent's statements through the rules, against a catalogue that follows the database.
+
+mod parser;
+mod row_security;
+mod verdicts;
+mod watch;
+
+use std::sync::Arc;
+
+pub use self::verdicts::Verdicts;
+pub use self::watch::settle;
+use self::watch::{Age, Watch};
+use super::Agent;
+use crate::problem::{Cause, Channel, Notice, Problem};
+use crate::rules::{Catalog, Mode, Refused, Script, SearchPath, Statement, Verdict};
 
 #[derive(Default)]
-pub struct Checker;
+pub struct Checker {
+    watch: Arc<Watch>,
+    row_security: row_security::Probes,
+}
+
+impl Checker {
+    /// Checks every statement of a string before any runs. With a cached verdict it never waits.
+    pub async fn check(
+        &self,
+        agent: &Agent,
+        sql: &str,
+        mode: Mode,
+        path: &SearchPath,
+    ) -> Result<Vec<Statement>, Box<Refused>> {
+        let script = Script::scan(sql, mode)?;
+        let mut view = self.watch.view(&agent.guard, Age::Recent).await?;
+        let mut outcome = view.verdicts.check(&script, mode, path).await;
+        // A resume, a grant or a new table works at once, without waiting for the next poll.
+        if view.paused || verdicts::may_change_with_catalog(&outcome) {
+            view = self.watch.view(&agent.guard, Age::Now).await?;
+            outcome = view.verdicts.check(&script, mode, path).await;
+        }
+        let statements = outcome?;
+        match statements
+            .iter()
+            .find(|statement| view.paused && statement.verdict.touches_data())
+        {
+            None => Ok(statements),
+            Some(stopped) => Err(Box::new(Refused {
+                problem: Cause::Paused.into(),
+                op: stopped.verdict.op(),
+                intent: stopped.intent().map(str::to_owned),
+            })),
+        }
+    }
+
+    /// Whether a statement checked earlier may run again as it is. If not, check it once more.
+    pub fn is_current(&self, verdict: &Verdict, path: &SearchPath) -> bool {
+        self.watch.peek(|view| {
+            verdict.rests_on(view.verdicts.catalog.generation, path)
+                && !verdict.needs_fresh_catalog()
+                && !(view.paused && verdict.touches_data())
+        }) == Some(true)
+    }
+
+    /// Refuses a paused agent.
+    pub async fn admit(&self, agent: &Agent) -> Result<(), Problem> {
+        for age in [Age::Recent, Age::Now] {
+            if !self.watch.view(&agent.guard, age).await?.paused {
+                return Ok(());
+            }
+        }
+        Err(Cause::Paused.into())
+    }
+
+    /// Looks at the database now. True if the catalogue is not the one last seen.
+    pub async fn refresh(&self, agent: &Agent) -> Result<bool, Problem> {
+        let before = self.watch.peek(|view| view.verdicts.catalog.generation);
+        Ok(before != Some(self.current_catalog(agent).await?.generation))
+    }
+
+    /// The catalogue as it was a moment ago.
+    pub async fn catalog(&self, agent: &Agent) -> Result<Arc<Catalog>, Problem> {
+        Ok(self
+            .watch
+            .view(&agent.guard, Age::Recent)
+            .await?
+            .verdicts
+            .catalog
+            .clone())
+    }
+
+    /// The catalogue as it is now, for one round trip.
+    pub async fn current_catalog(&self, agent: &Agent) -> Result<Arc<Catalog>, Problem> {
+        Ok(self
+            .watch
+            .view(&agent.guard, Age::Now)
+            .await?
+            .verdicts
+            .catalog
+            .clone())
+    }
+
+    /// For a statement that read or changed no row: a warning for each of its tables whose rows
+    /// are all hidden by row-level security.
+    pub async fn rls_warnings(
+        &self,
+        agent: &Agent,
+        verdict: &Verdict,
+        channel: Channel,
+    ) -> Vec<Notice> {
+        self.row_security.warnings(agent, verdict, channel).await
+    }
+}

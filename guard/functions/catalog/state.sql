@@ -1,0 +1,85 @@
+-- What the engine's rules keep in memory, and how they learn that it has changed.
+
+-- A digest of the catalogue rows that describe the user's objects. DDL and GRANT write new row
+-- versions, so it changes with them; VACUUM, ANALYZE and temporary tables leave it alone.
+create or replace function basalt_guard.schema_digest() returns text
+language plpgsql stable set search_path = pg_catalog, pg_temp set jit = off as $$
+declare
+  first_user_oid constant oid := 16384;
+begin
+  return (
+    with temporary_relations as (
+      select oid from pg_class where oid >= first_user_oid and relpersistence = 't'
+    )
+    select count(*) || ':' || coalesce(sum(version::text::bigint), 0)
+    from (
+      select xmin from pg_class where oid >= first_user_oid and relpersistence <> 't'
+      union all
+      select xmin from pg_attribute
+      where attrelid >= first_user_oid and (attnum > 0 or attacl is not null)
+        and attrelid not in (table temporary_relations)
+      union all
+      select xmin from pg_trigger where tgrelid not in (table temporary_relations)
+      union all
+      select xmin from pg_constraint
+      where oid >= first_user_oid and conrelid not in (table temporary_relations)
+      union all select xmin from pg_inherits
+      union all select xmin from pg_rewrite where oid >= first_user_oid
+      union all select xmin from pg_proc where oid >= first_user_oid
+      union all select xmin from pg_operator where oid >= first_user_oid
+      union all select xmin from pg_namespace where nspname !~ '^pg_(toast_)?temp_'
+      union all select xmin from pg_auth_members
+    ) as versions (version)
+  );
+end
+$$;
+
+-- Polled. The digest costs time in proportion to the schema, so the caller says when it is due.
+create or replace function basalt.catalog_state(with_digest boolean) returns json
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+  agent_name constant text := basalt_guard.current_agent();
+  started constant timestamptz := clock_timestamp();
+  digest constant text := case when with_digest then basalt_guard.schema_digest() end;
+begin
+  return (
+    select json_build_object(
+      'paused', a.paused_at is not null,
+      'allowedFunctions', a.allowed_functions,
+      'digest', digest,
+      'digestMicroseconds', (extract(epoch from clock_timestamp() - started) * 1e6)::bigint)
+    from basalt_guard.agents a
+    where a.name = agent_name
+  );
+end
+$$;
+
+-- Among the relations that the agent has a privilege to change, those whose changes would be
+-- recorded. A write to a table also reaches its children, and one to a view its base tables.
+create or replace function basalt.catalog_policy() returns json
+language plpgsql security definer set search_path = pg_catalog, pg_temp set jit = off as $$
+declare
+  agent_name constant text := basalt_guard.current_agent();
+begin
+  return (
+    with recursive exposed (oid) as (
+      select t::oid from basalt_guard.unguarded_tables(session_user) as t
+      union
+      select i.inhparent from exposed join pg_inherits i on i.inhrelid = exposed.oid
+    )
+    select json_build_object(
+      'allowedFunctions', (select a.allowed_functions from basalt_guard.agents a where a.name = agent_name),
+      'guarded', coalesce(json_agg(c.oid::bigint), '[]'))
+    from pg_class c
+    where case
+      when c.relkind not in ('r', 'p', 'v') then false
+      when not (has_any_column_privilege(session_user, c.oid, 'insert, update')
+        or has_table_privilege(session_user, c.oid, 'delete')) then false
+      when c.relkind = 'v' then coalesce((
+        select bool_and(basalt_guard.is_guarded(base))
+        from basalt_guard.reach(array[c.oid::regclass]) as base), false)
+      else c.oid not in (table exposed) and basalt_guard.table_id_of(c.oid::regclass) is not null
+    end
+  );
+end
+$$;

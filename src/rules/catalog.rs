@@ -1,0 +1,172 @@
+//! What the rules know of a database, as one role sees it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use foldhash::{HashMap, HashSet};
+use serde::Deserialize;
+
+use super::SearchPath;
+use super::functions::{Function, Functions};
+
+/// Shared by all catalogues, so that a verdict is never taken for another catalogue's.
+static GENERATIONS: AtomicU64 = AtomicU64::new(1);
+
+/// What Postgres's own catalogues say.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Contents {
+    role: String,
+    search_path: String,
+    relations: Vec<Relation>,
+    functions: Vec<Function>,
+    unsafe_operators: HashSet<String>,
+    types: HashSet<String>,
+}
+
+/// What the guard says. Without a guard, the default allows nothing more.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Policy {
+    allowed_functions: HashSet<String>,
+    /// The relations whose changes the guard would record.
+    guarded: HashSet<u32>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Relation {
+    pub oid: u32,
+    /// The top of its partition tree, or itself.
+    pub root: u32,
+    pub schema: String,
+    pub name: String,
+    qualified: String,
+    /// `pg_class.relkind`.
+    pub kind: char,
+    /// Empty when the role has no privilege on the relation.
+    pub columns: Vec<Column>,
+    pub key: Vec<String>,
+    /// Which of `SELECT`, `INSERT`, `UPDATE` and `DELETE` the role may run on it.
+    privileges: Vec<String>,
+    pub row_security: bool,
+    /// Whether the role can change its rows and read their `xmin`.
+    pub(super) versioned: bool,
+    #[serde(skip)]
+    pub guarded: bool,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Column {
+    pub name: String,
+    pub readable: bool,
+    /// Whether a cast to text gives the same result under any settings.
+    pub(super) casts_exactly: bool,
+    /// Withheld, although the rest of the relation can be read.
+    #[serde(skip)]
+    pub hidden: bool,
+}
+
+impl Relation {
+    /// `schema.table`, quoted where SQL needs it.
+    pub fn display_name(&self) -> String {
+        self.qualified.clone()
+    }
+
+    pub fn allows(&self, privilege: &str) -> bool {
+        self.privileges.iter().any(|held| held == privilege)
+    }
+
+    pub fn is_table(&self) -> bool {
+        matches!(self.kind, 'r' | 'p')
+    }
+
+    pub fn visible_columns(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().filter(|column| column.readable)
+    }
+}
+
+pub struct Catalog {
+    pub generation: u64,
+    role: String,
+    default_path: SearchPath,
+    by_oid: HashMap<u32, Arc<Relation>>,
+    by_name: HashMap<String, Vec<Arc<Relation>>>,
+    pub(super) functions: Functions,
+    pub(super) unsafe_operators: HashSet<String>,
+    pub(super) types: HashSet<String>,
+}
+
+impl Catalog {
+    pub fn new(contents: Contents, policy: &Policy) -> Self {
+        let mut by_oid = HashMap::default();
+        let mut by_name = HashMap::<_, Vec<_>>::default();
+        for mut relation in contents.relations {
+            relation.guarded = policy.guarded.contains(&relation.oid);
+            // `--hide` is a column privilege, so a column that is added later starts out hidden.
+            if relation.allows("SELECT") {
+                relation
+                    .columns
+                    .iter_mut()
+                    .for_each(|column| column.hidden = !column.readable);
+            }
+            let relation = Arc::new(relation);
+            by_name
+                .entry(relation.name.clone())
+                .or_default()
+                .push(relation.clone());
+            by_oid.insert(relation.oid, relation);
+        }
+        let default_path = SearchPath::parse(&contents.search_path).unwrap_or_default();
+        Self {
+            generation: GENERATIONS.fetch_add(1, Ordering::Relaxed),
+            role: contents.role,
+            functions: Functions::new(contents.functions, &policy.allowed_functions, &default_path),
+            default_path,
+            by_oid,
+            by_name,
+            unsafe_operators: contents.unsafe_operators,
+            types: contents.types,
+        }
+    }
+
+    pub fn relation(&self, oid: u32) -> Option<&Arc<Relation>> {
+        self.by_oid.get(&oid)
+    }
+
+    pub fn relations(&self) -> impl Iterator<Item = &Arc<Relation>> {
+        self.by_oid.values()
+    }
+
+    pub fn named(&self, schema: &str, name: &str) -> Option<&Arc<Relation>> {
+        self.namesakes(name)
+            .iter()
+            .find(|relation| relation.schema == schema)
+    }
+
+    /// The relations of this name in every schema.
+    pub(super) fn namesakes(&self, name: &str) -> &[Arc<Relation>] {
+        self.by_name.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// The relation that Postgres finds for a name without a schema.
+    pub fn on_path(&self, path: &SearchPath, name: &str) -> Option<&Arc<Relation>> {
+        let schemas = path
+            .schemas()
+            .or(self.default_path.schemas())
+            .unwrap_or_default();
+        let implicit =
+            (!schemas.iter().any(|schema| schema == "pg_catalog")).then_some("pg_catalog");
+        implicit
+            .into_iter()
+            .chain(schemas.iter().map(|schema| {
+                if schema == "$user" {
+                    &self.role
+                } else {
+                    schema
+                }
+                .as_str()
+            }))
+            .find_map(|schema| self.named(schema, name))
+    }
+}

@@ -1,0 +1,52 @@
+//! The `search_path` setting, read as Postgres reads it.
+
+use std::sync::Arc;
+
+/// Postgres cuts longer identifiers.
+const IDENTIFIER_BYTES: usize = 63;
+
+/// The schemas in which a session looks names up. The default is the role's own setting.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SearchPath(Option<Arc<[String]>>);
+
+impl SearchPath {
+    /// `None` if the value is not a list of identifiers.
+    pub fn parse(value: &str) -> Option<Self> {
+        let mut schemas = Vec::new();
+        let mut rest = value.trim_ascii_start();
+        while !rest.is_empty() {
+            if !schemas.is_empty() {
+                rest = rest.strip_prefix(',')?.trim_ascii_start();
+            }
+            let (mut name, after) = identifier(rest)?;
+            name.truncate(name.floor_char_boundary(IDENTIFIER_BYTES));
+            schemas.push(name);
+            rest = after.trim_ascii_start();
+        }
+        Some(Self(Some(schemas.into())))
+    }
+
+    /// `None` for the role's own setting.
+    pub fn schemas(&self) -> Option<&[String]> {
+        self.0.as_deref()
+    }
+}
+
+fn identifier(text: &str) -> Option<(String, &str)> {
+    let Some(mut rest) = text.strip_prefix('"') else {
+        let end = text
+            .find(|c: char| c == ',' || c.is_ascii_whitespace())
+            .unwrap_or(text.len());
+        return (end > 0).then(|| (text[..end].to_ascii_lowercase(), &text[end..]));
+    };
+    let mut name = String::new();
+    loop {
+        let (part, after) = rest.split_once('"')?;
+        name.push_str(part);
+        let Some(more) = after.strip_prefix('"') else {
+            return Some((name, after));
+        };
+        name.push('"');
+        rest = more;
+    }
+}
