@@ -191,9 +191,9 @@ impl Piece<'_> {
             }
             shape.push('\0');
         }
-        for schema in path.schemas().unwrap_or_default() {
+        if let Some(schemas) = path.schemas() {
             shape.push('\0');
-            shape.push_str(schema);
+            shape.extend(schemas.iter().flat_map(|schema| [schema, "\0"]));
         }
         shape
     }

@@ -129,6 +129,11 @@ impl Verdict {
         size_of::<Self>() + edits.chain(literals).chain(names).sum::<usize>()
     }
 
+    /// Of the catalogue under which it was given.
+    pub fn generation(&self) -> u64 {
+        self.basis.generation
+    }
+
     pub fn rests_on(&self, generation: u64, search_path: &SearchPath) -> bool {
         self.basis.generation == generation
             && self

@@ -76,6 +76,12 @@ impl Checker {
         Ok(before != Some(self.current_catalog(agent).await?.generation))
     }
 
+    /// For a rewritten statement that Postgres refused: whether the schema has changed since it was
+    /// checked, so that checking it again could help.
+    pub async fn is_outdated(&self, agent: &Agent, verdict: &Verdict) -> Result<bool, Problem> {
+        Ok(self.current_catalog(agent).await?.generation != verdict.generation())
+    }
+
     /// The catalogue as it was a moment ago.
     pub async fn catalog(&self, agent: &Agent) -> Result<Arc<Catalog>, Problem> {
         Ok(self

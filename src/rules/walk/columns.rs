@@ -148,13 +148,13 @@ impl<'a> Walk<'a> {
             self.visit(target.val.as_deref())?;
             match inner(target.val.as_deref()) {
                 Some(NodeEnum::ColumnRef(reference)) if is_star(&reference.fields) => {
-                    columns.complete = false
+                    columns.complete = false;
                 }
                 Some(NodeEnum::AIndirection(e)) if is_star(&e.indirection) => {
-                    columns.complete = false
+                    columns.complete = false;
                 }
                 value if target.name.is_empty() => {
-                    columns.fields.push(Field::plain(implied_name(value)))
+                    columns.fields.push(Field::plain(implied_name(value)));
                 }
                 _ => columns.fields.push(Field::plain(Some(&target.name))),
             }

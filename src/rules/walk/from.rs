@@ -120,7 +120,7 @@ impl<'a> Walk<'a> {
         if let Some(query) = query {
             source = self.reading(
                 query,
-                source,
+                source.name,
                 aliases.len().max(column_aliases(name.alias.as_ref())),
             );
         }
@@ -138,19 +138,20 @@ impl<'a> Walk<'a> {
         self.level().sources.extend(out_of_sight);
         let alias = subquery.alias.as_ref();
         Ok(aliased(
-            self.reading(query, opaque(None, None), column_aliases(alias)),
+            self.reading(query, None, column_aliases(alias)),
             alias,
         ))
     }
 
-    fn reading(&mut self, id: QueryId, source: Source<'a>, column_aliases: usize) -> Source<'a> {
+    fn reading(&mut self, id: QueryId, name: Option<&'a str>, column_aliases: usize) -> Source<'a> {
         let query = &mut self.queries[id];
         // A name too many must stay an error, and not rename an added column.
         query.sealed |= column_aliases > query.columns.fields.len();
         Source {
             columns: query.columns.clone(),
             origin: Origin::Query(id),
-            ..source
+            name,
+            schema: None,
         }
     }
 
