@@ -62,6 +62,8 @@ pub struct Column {
     pub readable: bool,
     /// Whether a cast to text gives the same result under any settings.
     pub(super) casts_exactly: bool,
+    /// Its type is json or jsonb, or a domain over one.
+    pub holds_json: bool,
     /// Withheld, although the rest of the relation can be read.
     #[serde(skip)]
     pub hidden: bool,

@@ -1,6 +1,11 @@
 -- What the rules need from Postgres's catalogues, as the current role sees them. It uses nothing of
 -- the guard, since the read-only mode runs it too.
-with schemas as materialized (
+with recursive json_types (oid) as (
+  select pg_catalog.unnest('{pg_catalog.json,pg_catalog.jsonb}'::pg_catalog.regtype[])::oid
+  union all
+  select t.oid from json_types join pg_catalog.pg_type t on t.typbasetype = json_types.oid
+),
+schemas as materialized (
   select oid, nspname
   from pg_catalog.pg_namespace
   where pg_catalog.has_schema_privilege(oid, 'usage') and nspname !~ '^pg_(toast|temp_)'
@@ -24,7 +29,8 @@ columns as (
       a.attname,
       r.reads_all or coalesce(pg_catalog.has_column_privilege(r.oid, a.attnum, 'select'), false),
       -- int8, int2, int4, text, varchar, uuid
-      a.atttypid in (20, 21, 23, 25, 1043, 2950)
+      a.atttypid in (20, 21, 23, 25, 1043, 2950),
+      a.atttypid in (table json_types)
     ) order by a.attnum) as list
   from relations r
   join pg_catalog.pg_attribute a on a.attrelid = r.oid and a.attnum > 0 and not a.attisdropped
