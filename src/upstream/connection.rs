@@ -20,6 +20,9 @@ pub struct Connection {
 }
 
 impl Connection {
+    /// The `status` while replies are owed.
+    pub const BUSY: u8 = 0;
+
     pub async fn open(target: &Target, startup: &[(&str, &str)]) -> Result<Self, Error> {
         let start = |stream, route| Self::start(target, startup, stream, route);
         Box::pin(dial::connect(target, start)).await

@@ -196,6 +196,12 @@ pub fn columns(body: &[u8]) -> Result<Vec<Column>, FrameError> {
         .collect()
 }
 
+/// The type oids of a `ParameterDescription`.
+pub fn parameter_types(body: &[u8]) -> Result<Vec<u32>, FrameError> {
+    let mut fields = Fields::new(body);
+    (0..fields.u16()?).map(|_| fields.u32()).collect()
+}
+
 /// The values of a `DataRow`. The row is checked first, so the iterator cannot end early.
 pub fn row(body: &[u8]) -> Result<impl Iterator<Item = Option<&[u8]>> + Clone, FrameError> {
     let mut fields = Fields::new(body);

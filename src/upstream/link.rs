@@ -102,9 +102,14 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Link<S> {
     /// Waits until `input` starts with a whole frame. `output` is written meanwhile: a peer that
     /// answers a long pipeline before it has read all of it would otherwise deadlock with us.
     pub async fn wait_for_frame(&mut self) -> Result<(u8, usize), Error> {
+        self.wait_for_frame_within(self.max_frame_bytes).await
+    }
+
+    #[inline]
+    pub async fn wait_for_frame_within(&mut self, max_bytes: usize) -> Result<(u8, usize), Error> {
         poll_fn(|context| {
             loop {
-                if let Some(frame) = self.peek()? {
+                if let Some(frame) = frames::first(&self.input, max_bytes)? {
                     return Poll::Ready(Ok((frame.tag, frame.raw.len())));
                 }
                 // A peer that has hung up may have said why, so reading goes on after a failed write.

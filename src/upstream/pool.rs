@@ -147,6 +147,9 @@ impl Lease {
     }
 
     fn keep_after(mut self, statements: &'static [&str]) {
+        if self.status == Connection::BUSY {
+            return;
+        }
         tokio::spawn(tokio::time::timeout(RESET_TIME, async move {
             for statement in statements {
                 self.batch(statement).await.ok()?;

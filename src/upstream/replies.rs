@@ -1,5 +1,6 @@
 //! Whole answers, for statements whose results are small.
 
+use bytes::BytesMut;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_postgres::types::Type;
@@ -15,9 +16,21 @@ pub struct Rows {
     pub data: Vec<Message>,
     /// Such as `UPDATE 3`.
     pub tag: String,
+    description: Option<Message>,
+    bytes: usize,
 }
 
 impl Rows {
+    /// The description, rows and tag as they were sent.
+    pub fn to_frames(&self) -> BytesMut {
+        let mut out = BytesMut::new();
+        for message in self.description.iter().chain(&self.data) {
+            out.extend_from_slice(&message.raw);
+        }
+        frames::put(&mut out, b'C', |out| frames::put_cstr(out, &self.tag));
+        out
+    }
+
     pub fn text(&self, row: usize, column: usize) -> Option<&str> {
         let value = frames::row(self.data.get(row)?.body())
             .ok()?
@@ -47,6 +60,8 @@ impl Rows {
 pub struct Replies {
     /// One for each statement that finished.
     pub results: Vec<Rows>,
+    /// Of the last statement that was described before it was bound.
+    pub parameter_types: Vec<u32>,
     pub notices: Vec<ServerError>,
     pub error: Option<ServerError>,
     pub status: u8,
@@ -62,13 +77,30 @@ impl Replies {
 impl Connection {
     /// Sends what is queued and reads up to the next `ReadyForQuery`.
     pub async fn replies(&mut self) -> Result<Replies, Error> {
+        self.replies_within(usize::MAX).await
+    }
+
+    /// As `replies`, but a statement whose rows come to more than `max_bytes` keeps none of them.
+    pub async fn replies_within(&mut self, max_bytes: usize) -> Result<Replies, Error> {
+        self.status = Self::BUSY;
         let mut replies = Replies::default();
         let mut current = Rows::default();
         loop {
             let message = self.next().await?;
             match message.tag {
-                b'T' => current.columns = frames::columns(message.body())?,
-                b'D' => current.data.push(message),
+                b'T' => {
+                    current.columns = frames::columns(message.body())?;
+                    current.description = Some(message);
+                }
+                b'D' => {
+                    current.bytes += message.raw.len();
+                    current.data.push(message);
+                    if current.bytes > max_bytes {
+                        current.data.clear();
+                        current.description = None;
+                    }
+                }
+                b't' => replies.parameter_types = frames::parameter_types(message.body())?,
                 b'C' => {
                     Fields::new(message.body())
                         .str()?

@@ -1,1 +1,77 @@
-//! failure
+//! What an agent is told when Postgres turns down one of its statements.
+
+use super::Agent;
+use crate::problem::{Cause, Problem};
+use crate::upstream::ServerError;
+
+const WITHHELD: &str = "the text of this message is withheld, because it may quote values that this agent cannot read";
+
+/// Whether the agent can read all of the table `$1.$2`, and of each table whose trigger function is
+/// named in the context `$3`.
+const READS_ALL_INVOLVED: &str = "
+    select not exists (
+        select from pg_catalog.pg_class c
+        join pg_catalog.pg_namespace n on n.oid = c.relnamespace
+        where (n.nspname = $1 and c.relname = $2 or c.oid in (
+                select t.tgrelid from pg_catalog.pg_trigger t
+                join pg_catalog.pg_proc p on p.oid = t.tgfoid
+                where not t.tgisinternal and p.pronamespace <> 'basalt_guard'::pg_catalog.regnamespace
+                  and pg_catalog.strpos($3, pg_catalog.quote_ident(p.proname) || '()') > 0))
+          and (n.nspname = $1 and c.relname = $2 and pg_catalog.row_security_active(c.oid) or exists (
+                select from pg_catalog.pg_attribute a
+                where a.attrelid = coalesce(pg_catalog.pg_partition_root(c.oid), c.oid)
+                  and a.attnum > 0 and not a.attisdropped
+                  and not pg_catalog.has_column_privilege(a.attrelid, a.attnum, 'select'))))";
+
+/// For the tools, where every error is a problem.
+pub async fn problem(agent: &Agent, error: &ServerError) -> Problem {
+    let error = match for_wire(agent, error.clone()).await {
+        Ok(error) => error,
+        Err(problem) => return problem,
+    };
+    let cause = match error.code() {
+        "42501" => Cause::PermissionDenied,
+        "42P01" | "42703" | "42883" | "42704" | "3F000" => Cause::ObjectNotFound,
+        // A read that tried to write, by way of a function.
+        "25006" => Cause::SqlError,
+        _ => error.general_cause().unwrap_or(Cause::SqlError),
+    };
+    let parts = [Some(error.message()), error.detail(), error.field(b'H')];
+    let parts: Vec<_> = parts.into_iter().flatten().map(|part| part.trim_end_matches('.')).collect();
+    Problem::new(cause).saying(parts.join(". ").replace('\n', " ")).with_sql_state(error.code())
+}
+
+/// For the proxy port: the guard's errors become problems, and Postgres's own are passed on.
+pub async fn for_wire(agent: &Agent, error: ServerError) -> Result<ServerError, Problem> {
+    match error.guard_problem() {
+        Some(problem) => Err(problem),
+        None => Ok(notice(agent, error).await),
+    }
+}
+
+/// Removes what may quote values that the agent cannot read. Postgres does that for the statement
+/// itself, but cascades run as the table's owner, and a trigger sees every column of its row.
+pub async fn notice(agent: &Agent, mut report: ServerError) -> ServerError {
+    // Only what is raised below the statement has a context.
+    let Some(context) = report.field(b'W') else {
+        return report;
+    };
+    let is_raised = report.field(b'R') == Some("exec_stmt_raise");
+    let class = report.code().get(..2).unwrap_or_default();
+    // Postgres's own messages in these classes name objects, never values.
+    let message_is_safe = !is_raised && matches!(class, "23" | "25" | "40" | "42" | "53" | "55" | "57");
+    let is_safe = message_is_safe && report.detail().is_none() && report.field(b'q').is_none()
+        || (agent.guard)
+            .call(READS_ALL_INVOLVED, &[&report.field(b's'), &report.field(b't'), &context])
+            .await
+            .unwrap_or(false);
+    if !is_safe {
+        for kind in *b"DHWqp" {
+            report.remove(kind);
+        }
+        if !message_is_safe {
+            report.set(b'M', WITHHELD);
+        }
+    }
+    report
+}

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
+use super::statement::Types;
 use crate::config::AgentConfig;
 use crate::problem::{Cause, Fact, Problem};
 use crate::upstream;
@@ -20,6 +21,7 @@ pub struct Pool {
     connections: upstream::Pool,
     limit: usize,
     queue: Semaphore,
+    pub(super) types: Types,
 }
 
 impl Pool {
@@ -28,6 +30,7 @@ impl Pool {
             connections: upstream::Pool::new(agent.database.clone(), agent.max_connections),
             limit: agent.max_connections,
             queue: Semaphore::new(QUEUE_LENGTH),
+            types: Types::default(),
         }
     }
 

@@ -39,6 +39,11 @@ pub(super) enum Scalar {
 }
 
 impl Shape {
+    /// Whether a parameter of this shape is written otherwise than one of an unknown type.
+    pub fn depends_on_type(self) -> bool {
+        self.delimiter.is_some() || self.scalar == Scalar::Json
+    }
+
     /// `None` for a type that only the database can explain.
     pub fn built_in(type_oid: u32) -> Option<Self> {
         let known = Type::from_oid(type_oid)?;

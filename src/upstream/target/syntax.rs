@@ -158,7 +158,7 @@ pub fn set(
 pub fn url(settings: &Settings) -> String {
     let mut rest = settings.clone();
     let mut take = |keyword| rest.remove(keyword).map(|value| encode(&value));
-    let mut url = format!("postgres://{}", take("user").unwrap_or_default());
+    let mut url = format!("postgresql://{}", take("user").unwrap_or_default());
     url.extend(take("password").map(|password| format!(":{password}")));
     url.push('@');
     let database = take("dbname").unwrap_or_default();

@@ -142,7 +142,7 @@ fn an_agents_login_keeps_only_what_routes() {
     let own = Target::parse("host=h user=a.b sslcert=c options='-c role=x endpoint=ep-1'").unwrap();
     assert_eq!(
         own.for_role("bot", "q").url().expose_secret(),
-        "postgres://bot:q@h/a.b?options=endpoint%3Dep-1"
+        "postgresql://bot:q@h/a.b?options=endpoint%3Dep-1"
     );
 }
 

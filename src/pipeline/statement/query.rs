@@ -1,0 +1,190 @@
+//! One SELECT, with its result written as JSON straight from the frames.
+
+use std::sync::Arc;
+
+use bytes::Buf;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::{Call, close_with, params, push_json, row_writer, table_names};
+use crate::pipeline::ledger::{self, Read, Run, Seen};
+use crate::pipeline::values::{self, RowWriter};
+use crate::pipeline::{Agent, argument};
+use crate::problem::{Cause, Fact, Notice, Problem, Result};
+use crate::rules::{self, Mode, Tracked};
+use crate::upstream::frames::{self, HEADER_BYTES};
+use crate::upstream::{self, Connection, ServerError, send};
+
+const MAX_ROWS: u64 = 1_000;
+const MAX_BYTES: usize = 16 << 20;
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct QueryArgs {
+    pub sql: String,
+    pub params: Option<Vec<Value>>,
+    pub run_id: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Summary {
+    row_count: u64,
+    change_id: Uuid,
+    duration_ms: u64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<Notice>,
+}
+
+/// A result as far as it has arrived.
+struct Answer {
+    json: Vec<u8>,
+    rows: u64,
+    read: Read,
+}
+
+enum Failed {
+    Statement(ServerError),
+    Connection(upstream::Error),
+    Problem(Problem),
+}
+
+impl From<Problem> for Failed {
+    fn from(problem: Problem) -> Self {
+        Self::Problem(problem)
+    }
+}
+
+impl From<upstream::Error> for Failed {
+    fn from(error: upstream::Error) -> Self {
+        match error {
+            upstream::Error::Frame(_) => Self::Problem(error.into()),
+            _ => Self::Connection(error),
+        }
+    }
+}
+
+/// The result, as JSON text.
+pub async fn query(agent: &Agent, args: QueryArgs) -> Result<String> {
+    let run = match &args.run_id {
+        Some(id) => ledger::join_run(agent, argument::id("runId", id)?).await?,
+        None => ledger::no_run(agent),
+    };
+    let call = Call {
+        agent,
+        run: &run,
+        change_id: Uuid::now_v7(),
+        intent: None,
+        sql: &args.sql,
+        params: args.params.as_deref().unwrap_or_default(),
+    };
+    // A read is safe to send again after a lost connection or a change of the schema.
+    let mut may_retry = true;
+    let (checked, mut answer) = loop {
+        let checked = call.check(Mode::Query).await?;
+        match fetch(&call, &run, &checked).await {
+            Ok(answer) => break (checked, answer),
+            Err(Failed::Statement(error)) if may_retry && call.was_outdated(&checked, &error).await? => {}
+            Err(Failed::Connection(_)) if may_retry => {}
+            Err(Failed::Statement(error)) => return Err(call.fail_on(&checked, &error).await),
+            Err(Failed::Connection(error)) => return Err(error.into()),
+            Err(Failed::Problem(problem)) => return Err(call.fail(&checked, problem).await),
+        }
+        may_retry = false;
+    };
+    answer.json.push(b']');
+    let recorded = answer.read.finish(agent, &mut Seen::default(), answer.rows).await?;
+    let summary = Summary {
+        row_count: answer.rows,
+        change_id: recorded.change_id,
+        duration_ms: recorded.duration_ms.into(),
+        warnings: call.warnings(&checked, answer.rows).await,
+    };
+    close_with(answer.json, &summary)
+}
+
+async fn fetch(call: &Call<'_>, run: &Arc<Run>, checked: &rules::Statement) -> Result<Answer, Failed> {
+    let mut lease = call.agent.pool.shared().await?;
+    let fetched = exchange(call, run, checked, &mut lease).await;
+    // One that was left in the middle of its rows is cancelled and closed.
+    lease.keep();
+    fetched
+}
+
+async fn exchange(
+    call: &Call<'_>,
+    run: &Arc<Run>,
+    checked: &rules::Statement,
+    connection: &mut Connection,
+) -> Result<Answer, Failed> {
+    let params = params::bind(call.agent, connection, checked, call.params).await?;
+    let read = Read::new(run.clone(), call.sql.into(), table_names(checked).into(), values::readable(&params));
+    let mut answer = Answer { json: Vec::with_capacity(512), rows: 0, read };
+    // Execute gets no row limit, as that would forbid parallel plans.
+    let out = &mut connection.link.output;
+    send::statement(out, "begin read only", &[]);
+    send::described(out, checked.text(), &params);
+    send::statement(out, "commit", &[]);
+    send::sync(out);
+    connection.status = Connection::BUSY;
+    let mut error = None;
+    loop {
+        let message = connection.next().await?;
+        match message.tag {
+            b'T' => {
+                let mut columns = frames::columns(message.body()).map_err(upstream::Error::from)?;
+                columns.truncate(columns.len().saturating_sub(checked.verdict.hidden_columns()));
+                let writer = row_writer(call.agent, &columns).await?;
+                answer.json.extend_from_slice(br#"{"columns":"#);
+                push_json(&mut answer.json, &writer.names)?;
+                answer.json.extend_from_slice(br#","rows":["#);
+                answer.take_rows(connection, &writer, &checked.verdict.tracked).await?;
+            }
+            b'E' => error = Some(ServerError::parse(message.body())),
+            b'Z' => return error.map_or(Ok(answer), |error| Err(Failed::Statement(error))),
+            _ => {}
+        }
+    }
+}
+
+impl Answer {
+    /// Returns at the frame that ends the rows, and leaves it unread.
+    async fn take_rows(&mut self, connection: &mut Connection, writer: &RowWriter, tracked: &[Tracked]) -> Result<(), Failed> {
+        let link = &mut connection.link;
+        loop {
+            let (tag, bytes) = link.wait_for_frame_within(MAX_BYTES).await?;
+            match tag {
+                b'D' => self.push_row(&link.input[HEADER_BYTES..bytes], writer, tracked)?,
+                b'C' | b'E' => return Ok(()),
+                _ => {}
+            }
+            link.input.advance(bytes);
+        }
+    }
+
+    fn push_row(&mut self, body: &[u8], writer: &RowWriter, tracked: &[Tracked]) -> Result<()> {
+        if self.rows == MAX_ROWS {
+            let message = format!("the result has more than {MAX_ROWS} rows");
+            return Err(Problem::new(Cause::ReadRowLimit).saying(message).with(Fact::Limit, MAX_ROWS));
+        }
+        if self.rows > 0 {
+            self.json.push(b',');
+        }
+        self.rows += 1;
+        let mut values = frames::row(body).map_err(upstream::Error::from)?;
+        writer.write(&mut self.json, &mut values);
+        if self.json.len() > MAX_BYTES {
+            let message = format!("the result is larger than {} MiB", MAX_BYTES >> 20);
+            return Err(Problem::new(Cause::SizeLimit).saying(message));
+        }
+        for table in tracked {
+            if let Some(xmin) = values.next().flatten() {
+                let key = values.clone().take(table.key_columns).flatten();
+                self.read.saw(table.table, xmin, key);
+            }
+            values.by_ref().take(table.key_columns).for_each(drop);
+        }
+        Ok(())
+    }
+}
