@@ -65,8 +65,6 @@ pub enum Method {
 pub struct Allowance {
     pub run_id: Uuid,
     pub intent: String,
-    pub max_rows: u64,
-    pub used_rows: u64,
     pub headline: String,
     pub request: Request,
 }
@@ -125,7 +123,7 @@ impl Guard {
         &self,
         run_id: Uuid,
         intent: &str,
-        max_rows: u32,
+        max_rows: i32,
         tables: Option<&[String]>,
         lifetime: Duration,
     ) -> Result<Allowance> {

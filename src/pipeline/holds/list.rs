@@ -13,7 +13,7 @@ use crate::pipeline::{Agent, argument, ledger};
 use crate::problem::{Advice, Channel, Fact, Facts, Result, Situation, command};
 
 /// The inbox shows the newest of each kind.
-const MAX_WAITING: i32 = 200;
+const NEWEST: Window<'_> = Window { status: None, after: None, newest_first: true, max: 200 };
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -153,6 +153,11 @@ fn hold_fields(hold: &Hold) -> Map<String, Value> {
     fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
+/// The run's holds that have been neither applied nor given up, newest first.
+pub async fn of_run(agent: &Agent, run_id: Uuid) -> Result<Vec<Hold>> {
+    agent.guard.open_holds(Some(run_id), NEWEST).await
+}
+
 /// A hold, undo or allowance that is not finished, in the few words of an inbox or a notice.
 #[derive(Clone, Debug)]
 pub struct Waiting {
@@ -164,14 +169,13 @@ pub struct Waiting {
 
 /// Newest first.
 pub async fn waiting(agent: &Agent) -> Result<Vec<Waiting>> {
-    let window = Window { status: None, after: None, newest_first: true, max: MAX_WAITING };
-    let holds = agent.guard.open_holds(None, window).await?.into_iter().map(|hold| Waiting {
+    let holds = agent.guard.open_holds(None, NEWEST).await?.into_iter().map(|hold| Waiting {
         request: hold.request,
         headline: hold.headline,
         intent: hold.intent,
         run_id: Some(hold.run_id),
     });
-    let reverts = agent.guard.open_reverts(window).await?.into_iter().map(|revert| {
+    let reverts = agent.guard.open_reverts(NEWEST).await?.into_iter().map(|revert| {
         let text = |name| revert.summary.get(name).and_then(Value::as_str).unwrap_or_default().to_owned();
         Waiting { headline: text("headline"), intent: text("intent"), run_id: None, request: revert.request }
     });

@@ -1,6 +1,7 @@
 //! Writes that wait for a person. A write is first sent like any other. If the guard's gate stops
 //! its commit, the effect that the gate reports is tried, stored and, once signed, applied.
 
+mod allowance;
 mod apply;
 mod list;
 mod saved;
@@ -13,13 +14,14 @@ use std::time::Duration;
 use serde_json::Value;
 use uuid::Uuid;
 
+pub use self::allowance::{await_allowance, end_allowance, request_allowance, review_allowance};
 pub use self::apply::{Applied, MAX_ANSWER_BYTES, apply, apply_by_id, apply_for_tool};
-pub use self::list::{ListArgs, Waiting, list, waiting};
+pub use self::list::{ListArgs, Waiting, list, of_run, waiting};
 pub use self::stamp::{ROWS_SQL, STAMP_SQL, Source, Stamp, held_before};
 pub use self::store::{Attempt, Effect, hold, hold_from};
 use super::Agent;
-use super::signing::{self, Purpose, Status};
-pub use crate::guard::holds::Hold;
+use super::signing::{self, Purpose, Request, Status};
+pub use crate::guard::holds::{Allowance, Hold};
 use crate::guard::holds::HoldStatus;
 use crate::problem::{Cause, Fact, Problem, Result};
 use crate::upstream::Param;
@@ -40,10 +42,6 @@ pub async fn review(agent: &Agent, id: Uuid) -> Result<Value> {
     agent.guard.hold_for_review(id).await
 }
 
-pub async fn review_allowance(agent: &Agent, id: Uuid) -> Result<Value> {
-    agent.guard.allowance_for_review(id).await
-}
-
 /// Whether the hold is approved within `patience`. One that never can be is an error.
 pub async fn wait(agent: &Agent, hold: &Hold, patience: Duration) -> Result<bool> {
     let request = if hold.status == HoldStatus::Pending && !patience.is_zero() {
@@ -55,11 +53,7 @@ pub async fn wait(agent: &Agent, hold: &Hold, patience: Duration) -> Result<bool
         Status::Rejected => {
             // The agent hears of a rejection once. After that it may ask again.
             agent.guard.abandon_hold(hold.id).await?;
-            let problem = hold.failure(Cause::ApprovalRejected);
-            match &request.note {
-                Some(note) => problem.saying(format!("a person rejected this write: {note}")).with(Fact::Note, note),
-                None => problem,
-            }
+            rejection(hold.failure(Cause::ApprovalRejected), request)
         }
         Status::Spent => hold.failure(Cause::ApprovalAlreadyUsed),
         _ if hold.status == HoldStatus::Abandoned => hold.failure(Cause::ApprovalRowsChanged),
@@ -68,6 +62,13 @@ pub async fn wait(agent: &Agent, hold: &Hold, patience: Duration) -> Result<bool
         Status::Signed => return Ok(true),
     };
     Err(problem)
+}
+
+fn rejection(problem: Problem, request: &Request) -> Problem {
+    match &request.note {
+        Some(note) => problem.saying(format!("a person rejected it: {note}")).with(Fact::Note, note),
+        None => problem,
+    }
 }
 
 impl Hold {
