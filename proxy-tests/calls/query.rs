@@ -37,7 +37,7 @@ fn a_read_that_fails_says_why_and_the_next_one_works() {
         ("select repeat('x', 17000000)", "QUERY_TIMEOUT/SIZE_LIMIT"),
         ("select repeat('x', 100000) from generate_series(1, 200)", "QUERY_TIMEOUT/SIZE_LIMIT"),
         ("select 1 / (3 - id) from leads", "SQL_ERROR"),
-        ("select $1::int", "INVALID_ARGUMENT"),
+        ("select $1::int", "SQL_ERROR"),
         ("select nothing from leads", "SQL_ERROR/OBJECT_NOT_FOUND"),
         ("select * from secrets", "PERMISSION_DENIED"),
         ("delete from leads", "STATEMENT_REFUSED/WRONG_TOOL"),

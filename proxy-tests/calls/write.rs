@@ -47,7 +47,7 @@ fn a_write_that_fails_changes_nothing_and_is_recorded() {
         (json!({"intent": " "}), "INTENT_REQUIRED"),
         (json!({"waitForApproval": 111}), "INVALID_ARGUMENT"),
         (json!({"approval": "basalt-approval.1.x"}), "INVALID_ARGUMENT"),
-        (json!({"params": [1]}), "INVALID_ARGUMENT"),
+        (json!({"params": [1]}), "SQL_ERROR"),
         (json!({"runId": uuid::Uuid::now_v7()}), "NOT_FOUND/RUN"),
         (json!({"approvalId": uuid::Uuid::now_v7()}), "NOT_FOUND/APPROVAL"),
     ] {

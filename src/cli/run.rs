@@ -69,19 +69,19 @@ async fn supervise(agent: &Agent, mut login: ProxyLogin, args: Args) -> Result<E
     let program = &args.command[0];
     which::which(program).map_err(|_| anyhow!("cannot find the program {}", program.display()))?;
     reach_engine(&login).await?;
-    let start = StartRun { intent: args.intent, task_id: args.task.map(|id| id.to_string()) };
+    let start = StartRun { intent: args.intent.clone(), task_id: args.task.map(|id| id.to_string()) };
     let started = ledger::start_run(agent, start).await?;
     for warning in &started.warnings {
         terminal::warning(terminal::visible_lines(&warning.person_message));
     }
-    let run_id = started.run_id;
+    let run_id = started.run.run_id;
     // The run travels in the user name: the one part of a login that every driver passes on.
     login.user = format!("{}.{run_id}", login.user);
     let mut command = prepare(&args.command, &login, run_id)?;
     let mut signals = Signals::listen()?;
 
     let allowance = match args.max_rows {
-        Some(rows) => Some(holds::request_allowance(agent, run_id, &started.intent, rows.get(), args.tables.as_deref()).await?),
+        Some(rows) => Some(holds::request_allowance(agent, run_id, &args.intent, rows.get(), args.tables.as_deref()).await?),
         None => None,
     };
     let ended = async {

@@ -93,7 +93,7 @@ impl Guard {
 
     /// The hold with its rows, less what only the engine may use.
     pub async fn hold_for_review(&self, id: Uuid) -> Result<Value> {
-        let sql = "select basalt.hold($1, true) - '{engine,fingerprint,request}'::text[]";
+        let sql = "select basalt.hold($1, true) - '{engine,writeKey,request}'::text[]";
         self.call(sql, &[&id]).await
     }
 

@@ -94,6 +94,11 @@ impl Connection {
         found.map(|known| known.1.as_str())
     }
 
+    /// As the server announced it.
+    pub fn process_id(&self) -> Option<i32> {
+        self.canceller.process_id()
+    }
+
     pub fn canceller(&self) -> Canceller {
         self.canceller.clone()
     }
@@ -108,7 +113,7 @@ impl Connection {
 
     /// Whether the peer is the backend itself. A pooler makes up the process id that it announces.
     pub async fn is_direct(&mut self) -> Result<bool, Error> {
-        Ok(self.backend_id().await? == self.canceller.process_id())
+        Ok(self.backend_id().await? == self.process_id())
     }
 
     async fn backend_id(&mut self) -> Result<Option<i32>, Error> {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::saved::Saved;
-use super::{Hold, STAMP_SQL, Stamp, Statement};
+use super::{Hold, STAMP_SQL, Stamp, Statement, target_of};
 use crate::guard::holds::{HoldStatus, Method};
 use crate::pipeline::ledger::{self, Seen};
 use crate::pipeline::metrics::Outcome;
@@ -20,14 +20,10 @@ use crate::upstream::{self, Connection, Json, Replies, ServerError, ToParam, fra
 /// Past this a write still applies, but the rows that it returns are dropped.
 pub const MAX_ANSWER_BYTES: usize = 16 << 20;
 
-/// Takes on the settings of the session that was held, and notes this session's own.
+/// Takes on, for one transaction, the settings of the session that was held.
 const BORROW_SETTINGS: &str = "
-    select pg_catalog.set_config('basalt.own_' || key, pg_catalog.current_setting(key), true),
-           pg_catalog.set_config(key, value, true)
-    from pg_catalog.jsonb_each_text($1) where key in ('search_path', 'TimeZone', 'DateStyle', 'IntervalStyle')";
-const RETURN_SETTINGS: &str = "
-    select pg_catalog.set_config(key, pg_catalog.current_setting('basalt.own_' || key), true)
-    from pg_catalog.jsonb_each_text($1) where key in ('search_path', 'TimeZone', 'DateStyle', 'IntervalStyle')";
+    select pg_catalog.set_config(key, value, true) from pg_catalog.jsonb_each_text($1)
+    where key in ('search_path', 'TimeZone', 'DateStyle', 'IntervalStyle')";
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -86,6 +82,7 @@ impl Rerun {
             intent,
             op: self.checked.verdict.op().as_str(),
             statement: &self.statement,
+            target: target_of(&self.checked),
             versions: &self.versions,
             alone: false,
         };
@@ -96,7 +93,7 @@ impl Rerun {
     }
 }
 
-/// Commits, unless `connection` is inside a transaction: then its owner's commit does.
+/// Applies and commits `hold` on an idle connection.
 pub async fn apply(agent: &Agent, connection: &mut Connection, hold: &Hold, result_formats: &[i16]) -> Result<Applied> {
     let saved = Saved::of(hold)?;
     match saved.statement()?.filter(|_| hold.method == Method::Rerun) {
@@ -122,20 +119,18 @@ async fn run_again(
     send::statement(out, "select basalt.claim($1)", &[hold.id.to_param()]);
     send::statement(out, BORROW_SETTINGS, &settings);
     rerun.queue(out, change_id, &hold.intent, result_formats);
-    send::statement(out, RETURN_SETTINGS, &settings);
     let replies = finish(agent, connection, hold).await?;
-    let written = replies.results.into_iter().nth_back(1).unwrap_or_default();
+    let written = replies.results.into_iter().next_back().unwrap_or_default();
     Ok(applied(hold, change_id, &written.to_frames()))
 }
 
 async fn write_again(agent: &Agent, connection: &mut Connection, hold: &Hold, saved: &Saved) -> Result<Applied> {
-    let id = [hold.id.to_param()];
-    let out = &mut connection.link.output;
-    send::statement(out, "call basalt.apply($1)", &id);
-    send::described(out, "select basalt.current_change()", &[]);
-    let mut replies = finish(agent, connection, hold).await?;
-    let change_id = replies.results.pop().unwrap_or_default().decode()?;
-    Ok(applied(hold, change_id, &saved.answer()?))
+    let answer = saved.answer()?;
+    send::statement(&mut connection.link.output, "call basalt.apply($1)", &[hold.id.to_param()]);
+    finish(agent, connection, hold).await?;
+    // It has committed, so failing to learn the guard's id for it is no error: the hold's leads there too.
+    let change_id = agent.guard.hold(hold.id).await.ok().and_then(|hold| hold.change_id);
+    Ok(applied(hold, change_id.unwrap_or(hold.id), &answer))
 }
 
 fn applied(hold: &Hold, change_id: Uuid, replies: &[u8]) -> Applied {

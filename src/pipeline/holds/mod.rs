@@ -17,7 +17,7 @@ use uuid::Uuid;
 pub use self::allowance::{await_allowance, end_allowance, request_allowance, review_allowance};
 pub use self::apply::{Applied, MAX_ANSWER_BYTES, apply, apply_by_id, apply_for_tool};
 pub use self::list::{ListArgs, Waiting, list, of_run, waiting};
-pub use self::stamp::{ROWS_SQL, STAMP_SQL, Source, Stamp, held_before};
+pub use self::stamp::{ROWS_SQL, STAMP_SQL, Source, Stamp, held_before, target_of};
 pub use self::store::{Attempt, Effect, hold, hold_from};
 use super::Agent;
 use super::signing::{self, Purpose, Request, Status};
@@ -31,6 +31,8 @@ use crate::upstream::Param;
 pub struct Statement {
     pub sql: Arc<str>,
     pub params: Vec<Param>,
+    /// The form in which its client wants returned rows. Kept rows answer only the same form.
+    pub answer_form: Vec<u8>,
 }
 
 pub async fn load(agent: &Agent, id: Uuid) -> Result<Hold> {

@@ -67,6 +67,7 @@ impl Saved {
         Ok(Some(Statement {
             sql: sql.as_str().into(),
             params: self.params.iter().map(restore).collect::<Result<_>>()?,
+            answer_form: Vec::new(),
         }))
     }
 

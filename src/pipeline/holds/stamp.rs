@@ -9,6 +9,7 @@ use uuid::Uuid;
 use super::Statement;
 use crate::pipeline::values;
 use crate::problem::{Code, Fact};
+use crate::rules;
 use crate::upstream::{Json, Param, ServerError, ToParam};
 
 /// The same text means another table under another search path, so the path is part of a fingerprint.
@@ -20,7 +21,7 @@ macro_rules! with_search_path {
 pub(super) use with_search_path;
 
 pub const STAMP_SQL: &str =
-    concat!("select basalt.stamp($1, $2, $3, $4, $5, $6, $7, ", with_search_path!("$8"), ")");
+    concat!("select basalt.stamp($1, $2, $3, $4, $5, $6, $7, ", with_search_path!("$8"), ", $9)");
 
 /// The rows that the transaction has changed so far, cascades included.
 pub const ROWS_SQL: &str = "show basalt.rows";
@@ -32,6 +33,8 @@ pub struct Stamp<'a> {
     pub intent: &'a str,
     pub op: &'a str,
     pub statement: &'a Statement,
+    /// The relation that the write names. The stamp fails if it is no longer guarded.
+    pub target: Option<u32>,
     /// From `ledger::versions_for_write`.
     pub versions: &'a str,
     /// The write is a transaction by itself. If it has been held before, the stamp then fails.
@@ -48,11 +51,11 @@ impl Stamp<'_> {
         let shown = values::readable(&self.statement.params);
         let fingerprint = self.alone.then(|| {
             let mut fingerprint = Fingerprint::new(source, self.intent);
-            fingerprint.add_statement(&self.statement.sql, &shown);
+            fingerprint.add_statement(self.statement, &shown);
             fingerprint.finish()
         });
         let shown = Some(Json(&shown)).filter(|shown| !shown.0.is_empty());
-        let params: [&dyn ToParam; 8] = [
+        let params: [&dyn ToParam; 9] = [
             &self.change_id,
             &self.run_id,
             &self.intent,
@@ -61,6 +64,7 @@ impl Stamp<'_> {
             &shown,
             &self.versions,
             &fingerprint,
+            &self.target,
         ];
         params.iter().map(ToParam::to_param).collect()
     }
@@ -78,6 +82,12 @@ impl Stamp<'_> {
         }
         sql
     }
+}
+
+/// For `Stamp::target`.
+pub fn target_of(checked: &rules::Statement) -> Option<u32> {
+    let rules::Kind::Write(write) = &checked.verdict.kind else { return None };
+    write.table.as_ref().map(|table| table.oid)
 }
 
 /// Where a write came from. A write is only "the same" as one that came the same way.
@@ -109,8 +119,9 @@ impl Fingerprint {
     }
 
     /// Parameters count as text, since drivers switch to binary after a few uses.
-    pub fn add_statement(&mut self, sql: &str, params: &[Option<String>]) {
-        self.add(sql.trim().as_bytes());
+    pub fn add_statement(&mut self, statement: &Statement, params: &[Option<String>]) {
+        self.add(statement.sql.trim().as_bytes());
+        self.add(&statement.answer_form);
         self.0.update(&(params.len() as u64).to_be_bytes());
         for param in params {
             self.0.update(&[param.is_some().into()]);

@@ -64,7 +64,7 @@ impl Attempt {
     fn fingerprint(&self, source: Source) -> String {
         let mut fingerprint = Fingerprint::new(source, &self.intent);
         for statement in &self.statements {
-            fingerprint.add_statement(&statement.sql, &values::readable(&statement.params));
+            fingerprint.add_statement(statement, &values::readable(&statement.params));
         }
         if self.results_seen {
             fingerprint.add(&self.rows_digest.to_be_bytes());

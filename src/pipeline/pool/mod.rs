@@ -49,6 +49,14 @@ impl Pool {
         self.lease(TOOL_STARTUP).await
     }
 
+    pub fn in_use(&self) -> usize {
+        self.connections.in_use()
+    }
+
+    pub fn waiting(&self) -> usize {
+        QUEUE_LENGTH - self.queue.available_permits()
+    }
+
     async fn lease(&self, startup: &[(&str, &str)]) -> Result<Lease, Problem> {
         let slot = if let Some(slot) = self.connections.try_slot() {
             slot

@@ -13,7 +13,7 @@ pub use self::params::Types;
 pub use self::query::{QueryArgs, query};
 pub use self::write::{WriteArgs, write};
 use super::ledger::{self, Refusal, Run};
-use super::values::{self, RowWriter, Shape};
+use super::values::{self, RowWriter};
 use super::{Agent, failure};
 use crate::problem::{Channel, Notice, Problem, Result};
 use crate::rules::{self, Mode, Op, SearchPath};
@@ -54,7 +54,7 @@ impl Call<'_> {
     }
 
     async fn record(&self, op: Op, tables: &[String], problem: Problem) -> Problem {
-        let params: Vec<_> = self.params.iter().map(|value| values::param(value, Shape::default())).collect();
+        let params = params::untyped(self.params);
         let refusal = Refusal {
             change_id: self.change_id,
             op,

@@ -39,6 +39,10 @@ impl Types {
     }
 }
 
+pub fn untyped(given: &[Value]) -> Vec<Param> {
+    given.iter().map(|value| values::param(value, Shape::default())).collect()
+}
+
 pub async fn bind(
     agent: &Agent,
     connection: &mut Connection,
@@ -50,7 +54,7 @@ pub async fn bind(
     }
     let needs_types = given.iter().any(Value::is_array) || given.iter().any(Value::is_string) && may_take_json(checked);
     if !needs_types {
-        return Ok(given.iter().map(|value| values::param(value, Shape::default())).collect());
+        return Ok(untyped(given));
     }
     let types = &agent.pool.types;
     let type_oids = match types.of_params.get(checked.text()) {
@@ -58,8 +62,8 @@ pub async fn bind(
         None => Box::pin(describe(agent, connection, checked)).await?,
     };
     if type_oids.len() != given.len() {
-        let (wanted, given) = (type_oids.len(), given.len());
-        return Err(Problem::invalid(format!("the statement takes {wanted} parameters, and params has {given}")));
+        // Postgres will say so.
+        return Ok(untyped(given));
     }
     let shapes = types.shapes.of(&agent.guard, &type_oids).await?;
     // Naming the type keeps it and the text in step, should the column change meanwhile.

@@ -98,7 +98,7 @@ pub async fn query(agent: &Agent, args: QueryArgs) -> Result<String> {
     let summary = Summary {
         row_count: answer.rows,
         change_id: recorded.change_id,
-        duration_ms: recorded.duration_ms.into(),
+        duration_ms: recorded.duration_ms,
         warnings: call.warnings(&checked, answer.rows).await,
     };
     close_with(answer.json, &summary)

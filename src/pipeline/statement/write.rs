@@ -12,7 +12,7 @@ use crate::pipeline::ledger::{self, Seen};
 use crate::pipeline::metrics::Outcome;
 use crate::pipeline::pool::Lease;
 use crate::pipeline::signing::{self, Purpose};
-use crate::pipeline::values::{self, Shape};
+use crate::pipeline::values;
 use crate::pipeline::{Agent, argument};
 use crate::problem::{Cause, Fact, Notice, Problem, Result};
 use crate::rules::{self, Mode};
@@ -138,7 +138,8 @@ async fn send_write(call: &Call<'_>, checked: &rules::Statement, source: Source)
             run_id: call.run.id,
             intent: call.intent.unwrap_or_default(),
             op: checked.verdict.op().as_str(),
-            statement: &Statement { sql: call.sql.into(), params },
+            statement: &Statement { sql: call.sql.into(), params, answer_form: Vec::new() },
+            target: holds::target_of(checked),
             versions: &versions,
             alone: true,
         },
@@ -246,7 +247,7 @@ async fn is_held_statement(call: &Call<'_>, checked: &rules::Statement, hold: &H
     let are_held = |params: &[upstream::Param]| {
         values::readable(params).iter().map(Option::as_deref).eq(held.iter().map(Value::as_str))
     };
-    let plain: Vec<_> = call.params.iter().map(|value| values::param(value, Shape::default())).collect();
+    let plain = params::untyped(call.params);
     if plain.len() != held.len() || are_held(&plain) {
         return Ok(plain.len() == held.len());
     }
