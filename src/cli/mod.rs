@@ -2,6 +2,7 @@
 
 pub mod admin_login;
 mod logging;
+mod run;
 pub mod terminal;
 mod url;
 
@@ -31,6 +32,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a program as one run of an agent, which can be reviewed and undone
+    Run(run::Args),
     /// Print an agent's connection URL
     Url(url::Args),
     /// Print a completion script for your shell
@@ -68,6 +71,7 @@ fn start(command: Command) -> Result<ExitCode> {
 
 async fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
+        Command::Run(args) => run::run(args).await,
         Command::Url(args) => url::run(&args),
         Command::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "basalt", &mut io::stdout());

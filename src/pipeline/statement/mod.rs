@@ -46,7 +46,7 @@ impl Call<'_> {
     }
 
     async fn fail(&self, checked: &rules::Statement, problem: Problem) -> Problem {
-        self.record(checked.verdict.op(), &table_names(checked), problem).await
+        self.record(checked.verdict.op(), &checked.verdict.table_names, problem).await
     }
 
     async fn fail_on(&self, checked: &rules::Statement, error: &ServerError) -> Problem {
@@ -73,10 +73,6 @@ impl Call<'_> {
         }
         self.agent.checker.rls_warnings(self.agent, &checked.verdict, Channel::Tool).await
     }
-}
-
-fn table_names(checked: &rules::Statement) -> Vec<String> {
-    checked.verdict.tables.iter().map(|table| table.display_name()).collect()
 }
 
 async fn row_writer(agent: &Agent, columns: &[Column]) -> Result<RowWriter> {

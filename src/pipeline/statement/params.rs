@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use quick_cache::sync::Cache;
 use serde_json::Value;
-use tokio_postgres::types::Type;
 
 use crate::pipeline::values::{self, Shape, Shapes};
 use crate::pipeline::{Agent, failure};
@@ -80,7 +79,7 @@ fn may_take_json(checked: &rules::Statement) -> bool {
     let mut columns = checked.verdict.tables.iter().flat_map(|table| &table.columns);
     sql.contains("json")
         || columns.any(|column| {
-            [Type::JSON.oid(), Type::JSONB.oid()].contains(&column.type_oid)
+            column.readable
                 && (names_no_columns || sql.contains(&column.name.to_ascii_lowercase()))
         })
 }

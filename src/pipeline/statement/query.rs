@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Call, close_with, params, push_json, row_writer, table_names};
+use super::{Call, close_with, params, push_json, row_writer};
 use crate::pipeline::ledger::{self, Read, Run, Seen};
 use crate::pipeline::values::{self, RowWriter};
 use crate::pipeline::{Agent, argument};
@@ -119,7 +119,7 @@ async fn exchange(
     connection: &mut Connection,
 ) -> Result<Answer, Failed> {
     let params = params::bind(call.agent, connection, checked, call.params).await?;
-    let read = Read::new(run.clone(), call.sql.into(), table_names(checked).into(), values::readable(&params));
+    let read = Read::new(run.clone(), call.sql.into(), checked.verdict.table_names.clone(), values::readable(&params));
     let mut answer = Answer { json: Vec::with_capacity(512), rows: 0, read };
     // Execute gets no row limit, as that would forbid parallel plans.
     let out = &mut connection.link.output;
