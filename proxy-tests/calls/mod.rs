@@ -21,14 +21,29 @@ pub fn approve(stack: &Stack, key: &Authenticator, id: &str) {
 
 pub fn undo_run(stack: &Stack, key: &Authenticator, run_id: &str) {
     let mut mcp = stack.mcp();
-    let asked = mcp.call("request_revert", json!({"runId": run_id, "intent": "It was a test"}));
+    let asked = mcp.call(
+        "request_revert",
+        json!({"runId": run_id, "intent": "It was a test"}),
+    );
     let id = text(&asked["revertId"]);
     approve(stack, key, id);
     let mut status = mcp.call("request_revert", json!({"revertId": id}))["status"].take();
     while status == "APPLYING" {
-        let plan = mcp.call("revert_plan", json!({"revertId": id, "pending": true, "limit": 200}));
-        let lines: Vec<_> = plan["items"].as_array().unwrap().iter().map(|item| &item["line"]).collect();
-        status = mcp.call("apply_revert_batch", json!({"revertId": id, "lines": lines}))["status"].take();
+        let plan = mcp.call(
+            "revert_plan",
+            json!({"revertId": id, "pending": true, "limit": 200}),
+        );
+        let lines: Vec<_> = plan["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|item| &item["line"])
+            .collect();
+        status = mcp.call(
+            "apply_revert_batch",
+            json!({"revertId": id, "lines": lines}),
+        )["status"]
+            .take();
     }
     assert_eq!(status, "APPLIED");
 }
@@ -59,15 +74,25 @@ pub fn announced(program: &mut Process, nth: usize) -> String {
     wait_for("a link", || {
         let is_running = program.is_running();
         let output = program.text();
-        let mut links = output.lines().filter_map(|line| line.strip_prefix("  http://"));
-        let id = links.nth(nth).and_then(|link| Some(link.split_once('#')?.0.rsplit_once('/')?.1.to_owned()));
-        assert!(id.is_some() || is_running, "the program ended with no link {nth}");
+        let mut links = output
+            .lines()
+            .filter_map(|line| line.strip_prefix("  http://"));
+        let id = links
+            .nth(nth)
+            .and_then(|link| Some(link.split_once('#')?.0.rsplit_once('/')?.1.to_owned()));
+        assert!(
+            id.is_some() || is_running,
+            "the program ended with no link {nth}"
+        );
         id
     })
 }
 
 /// The id on the summary line of `basalt run`.
 pub fn run_id(finished: &Output) -> &str {
-    let summary = finished.stderr.lines().find_map(|line| line.strip_prefix("Run "));
+    let summary = finished
+        .stderr
+        .lines()
+        .find_map(|line| line.strip_prefix("Run "));
     summary.unwrap().split_once(':').unwrap().0
 }

@@ -13,13 +13,22 @@ fn a_read_gives_its_own_columns_and_is_recorded() {
     let sql = "select * from leads where id <= $1 order by id";
     let read = mcp.call("query", json!({"sql": sql, "params": [2], "runId": run_id}));
     assert_eq!(read["columns"], json!(["id", "name", "status", "score"]));
-    assert_eq!(read["rows"][1], json!({"id": 2, "name": "Lead 2", "status": "NEW", "score": 0}));
+    assert_eq!(
+        read["rows"][1],
+        json!({"id": 2, "name": "Lead 2", "status": "NEW", "score": 0})
+    );
     assert_eq!(read["rowCount"], 2);
     let record = &mcp.call("run_history", json!({"runId": run_id}))["items"][0];
-    assert_eq!((&record["changeId"], &record["statement"]), (&read["changeId"], &json!(sql)));
+    assert_eq!(
+        (&record["changeId"], &record["statement"]),
+        (&read["changeId"], &json!(sql))
+    );
 
     for (sql, rows) in [
-        ("select 1 as v, 2 as v, 3 as v_2", json!([{"v": 1, "v_3": 2, "v_2": 3}])),
+        (
+            "select 1 as v, 2 as v, 3 as v_2",
+            json!([{"v": 1, "v_3": 2, "v_2": 3}]),
+        ),
         ("select from leads where id = 1", json!([{}])),
         ("select id from leads where false", json!([])),
     ] {
@@ -33,17 +42,30 @@ fn a_read_that_fails_says_why_and_the_next_one_works() {
     let mut mcp = stack.mcp();
     for (sql, expected) in [
         ("select generate_series(1, 1001)", "QUERY_TIMEOUT/ROW_LIMIT"),
-        ("select generate_series(1, 1000000000000)", "QUERY_TIMEOUT/ROW_LIMIT"),
+        (
+            "select generate_series(1, 1000000000000)",
+            "QUERY_TIMEOUT/ROW_LIMIT",
+        ),
         ("select repeat('x', 17000000)", "QUERY_TIMEOUT/SIZE_LIMIT"),
-        ("select repeat('x', 100000) from generate_series(1, 200)", "QUERY_TIMEOUT/SIZE_LIMIT"),
+        (
+            "select repeat('x', 100000) from generate_series(1, 200)",
+            "QUERY_TIMEOUT/SIZE_LIMIT",
+        ),
         ("select 1 / (3 - id) from leads", "SQL_ERROR"),
         ("select $1::int", "SQL_ERROR"),
         ("select nothing from leads", "SQL_ERROR/OBJECT_NOT_FOUND"),
         ("select * from secrets", "PERMISSION_DENIED"),
         ("delete from leads", "STATEMENT_REFUSED/WRONG_TOOL"),
     ] {
-        assert_eq!(cause(&mcp.fails("query", json!({"sql": sql}))), expected, "{sql}");
-        assert_eq!(mcp.call("query", json!({"sql": "select generate_series(1, 1000)"}))["rowCount"], 1000);
+        assert_eq!(
+            cause(&mcp.fails("query", json!({"sql": sql}))),
+            expected,
+            "{sql}"
+        );
+        assert_eq!(
+            mcp.call("query", json!({"sql": "select generate_series(1, 1000)"}))["rowCount"],
+            1000
+        );
     }
 }
 
@@ -51,11 +73,20 @@ fn a_read_that_fails_says_why_and_the_next_one_works() {
 fn a_cancelled_read_stops_in_postgres() {
     let stack = Stack::serving(CRM, "--read plans --allow-function pg_sleep");
     let (mut mcp, mut superuser) = (stack.mcp(), stack.database.superuser());
-    let sleepers = format!("select count(*) from pg_stat_activity where usename = '{}' and wait_event = 'PgSleep'", stack.role());
-    superuser.run(&format!("alter role {} set statement_timeout = 0", stack.role()));
+    let sleepers = format!(
+        "select count(*) from pg_stat_activity where usename = '{}' and wait_event = 'PgSleep'",
+        stack.role()
+    );
+    superuser.run(&format!(
+        "alter role {} set statement_timeout = 0",
+        stack.role()
+    ));
     let id = mcp.begin("query", json!({"sql": "select pg_sleep(600)"}));
     wait_until("the read to start", || superuser.value(&sleepers) == "1");
-    assert_eq!(mcp.call("query", json!({"sql": "select * from plans"}))["rowCount"], 2);
+    assert_eq!(
+        mcp.call("query", json!({"sql": "select * from plans"}))["rowCount"],
+        2
+    );
     mcp.notify("notifications/cancelled", json!({"requestId": id}));
     wait_until("the read to stop", || superuser.value(&sleepers) == "0");
 }
@@ -66,6 +97,8 @@ fn a_read_follows_a_change_of_the_key_at_once() {
     let mut mcp = stack.mcp();
     let read = json!({"sql": "select body from lead_notes where lead_id = 1", "runId": mcp.start_run("Look")});
     let before = mcp.call("query", read.clone())["rows"].take();
-    stack.admin().run("alter table lead_notes rename id to note_id");
+    stack
+        .admin()
+        .run("alter table lead_notes rename id to note_id");
     assert_eq!(mcp.call("query", read)["rows"], before);
 }

@@ -17,7 +17,9 @@ fn a_client_over_the_limit_waits_its_turn_and_gets_a_clean_connection() {
     let second = thread::spawn(move || {
         let mut second = connect(&url);
         assert_eq!(second.fails("fetch kept").sql_state, "34000");
-        second.value("select pg_backend_pid(), current_setting('timezone'), score from leads where id = 1")
+        second.value(
+            "select pg_backend_pid(), current_setting('timezone'), score from leads where id = 1",
+        )
     });
     assert_eq!(first.value("select score from leads where id = 1"), "9");
     drop(first);
@@ -32,8 +34,13 @@ fn warm_connections_that_the_server_closed_are_replaced() {
     mcp.call("write", write.clone());
     stack.wire().run("select 1");
     let role = stack.role();
-    let end_all = format!("select pg_terminate_backend(pid, 10000) from pg_stat_activity where usename = '{role}'");
+    let end_all = format!(
+        "select pg_terminate_backend(pid, 10000) from pg_stat_activity where usename = '{role}'"
+    );
     stack.database.superuser().run(&end_all);
     mcp.call("write", write);
-    assert_eq!(stack.wire().value("select score from leads where id = 1"), "2");
+    assert_eq!(
+        stack.wire().value("select score from leads where id = 1"),
+        "2"
+    );
 }

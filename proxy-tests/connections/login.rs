@@ -21,18 +21,34 @@ fn plan(stack: &Stack, connection: &str) -> Output {
 }
 
 fn init_and_read(stack: &mut Stack, connection: &str) -> serde_json::Value {
-    let Stack { agent, port, pages_port, .. } = &stack;
-    let words = format!("init --agent {agent} {CRM_GRANTS} --yes --listen 127.0.0.1:{port} --pages 127.0.0.1:{pages_port}");
-    run(stack.command(&words).env("BASALT_ADMIN_DATABASE_URL", connection)).ok();
+    let Stack {
+        agent,
+        port,
+        pages_port,
+        ..
+    } = &stack;
+    let words = format!(
+        "init --agent {agent} {CRM_GRANTS} --yes --listen 127.0.0.1:{port} --pages 127.0.0.1:{pages_port}"
+    );
+    run(stack
+        .command(&words)
+        .env("BASALT_ADMIN_DATABASE_URL", connection))
+    .ok();
     stack.serve();
-    stack.mcp().call("query", json!({"sql": "select count(*) as plans from plans"}))["rows"].take()
+    stack.mcp().call(
+        "query",
+        json!({"sql": "select count(*) as plans from plans"}),
+    )["rows"]
+        .take()
 }
 
 fn self_signed(common_name: &str) -> (String, String) {
     let key = KeyPair::generate().unwrap();
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    params.distinguished_name.push(DnType::CommonName, common_name);
+    params
+        .distinguished_name
+        .push(DnType::CommonName, common_name);
     (params.self_signed(&key).unwrap().pem(), key.serialize_pem())
 }
 
@@ -65,11 +81,17 @@ fn each_sslmode_does_what_libpq_does() {
         ("sslmode=require&sslrootcert=/nowhere.crt", "/nowhere.crt"),
         (&format!("sslmode=require&{theirs}"), "unknown authority"),
         (&format!("sslmode=prefer&{theirs}"), "unknown authority"),
-        (&format!("sslmode=verify-full&{ours}&{misnamed}"), "db.invalid"),
+        (
+            &format!("sslmode=verify-full&{ours}&{misnamed}"),
+            "db.invalid",
+        ),
         ("require_auth=md5", "require_auth"),
     ] {
         let refused = plan(&stack, &format!("{url}?{query}")).failed().text();
-        assert!(refused.contains(complaint) && !refused.contains("admin-secret"), "{query}: {refused}");
+        assert!(
+            refused.contains(complaint) && !refused.contains("admin-secret"),
+            "{query}: {refused}"
+        );
     }
 
     let strictest = format!("{url}?sslmode=verify-full&{ours}&channel_binding=require");
@@ -85,7 +107,11 @@ fn a_self_signed_certificate_can_be_its_own_authority() {
     fs::write(&file, certificate).unwrap();
     fs::write(server.data_dir.join("server.key"), key).unwrap();
     server.restart();
-    let url = format!("{}?sslmode=verify-full&sslrootcert={}", stack.database.admin_url(), file.display());
+    let url = format!(
+        "{}?sslmode=verify-full&sslrootcert={}",
+        stack.database.admin_url(),
+        file.display()
+    );
     plan(&stack, &format!("{url}&host=db.invalid&hostaddr=127.0.0.1")).ok();
     plan(&stack, &url).failed();
 }
@@ -94,22 +120,36 @@ fn a_self_signed_certificate_can_be_its_own_authority() {
 fn older_password_methods_work_unless_the_string_demands_more() {
     let server = Postgres::private();
     let mut stack = Stack::on(&server, CRM);
-    let (url, admin) = (stack.database.admin_url(), stack.database.admin_role.clone());
+    let (url, admin) = (
+        stack.database.admin_url(),
+        stack.database.admin_role.clone(),
+    );
     let as_md5 = |role: &str, password: &str| {
         format!("set password_encryption = md5; alter role {role} password '{password}'")
     };
-    stack.database.superuser().run(&as_md5(&admin, "admin-secret"));
+    stack
+        .database
+        .superuser()
+        .run(&as_md5(&admin, "admin-secret"));
     admit(&server, "host all all 127.0.0.1/32 password");
     assert_eq!(init_and_read(&mut stack, &url), json!([{"plans": 2}]));
 
     let direct: postgres::Config = stack.direct_url().parse().unwrap();
     let password = str::from_utf8(direct.get_password().unwrap()).unwrap();
-    stack.database.superuser().run(&as_md5(&stack.role(), password));
+    stack
+        .database
+        .superuser()
+        .run(&as_md5(&stack.role(), password));
     admit(&server, "host all all 127.0.0.1/32 md5");
     assert_eq!(stack.wire().value("select count(*) from plans"), "2");
 
     plan(&stack, &format!("{url}?require_auth=md5")).ok();
-    for query in ["sslmode=require", "channel_binding=require", "require_auth=!md5", "target_session_attrs=standby"] {
+    for query in [
+        "sslmode=require",
+        "channel_binding=require",
+        "require_auth=!md5",
+        "target_session_attrs=standby",
+    ] {
         plan(&stack, &format!("{url}?{query}")).failed();
     }
 }
@@ -118,18 +158,37 @@ fn older_password_methods_work_unless_the_string_demands_more() {
 fn a_string_may_name_a_socket_several_hosts_or_no_password() {
     let server = Postgres::shared();
     let mut stack = Stack::new(CRM);
-    let (admin, name, port) = (stack.database.admin_role.clone(), stack.database.name.clone(), server.port);
-    stack.admin().run(&format!("alter role {admin} password 'a b#@/'"));
+    let (admin, name, port) = (
+        stack.database.admin_role.clone(),
+        stack.database.name.clone(),
+        server.port,
+    );
+    stack
+        .admin()
+        .run(&format!("alter role {admin} password 'a b#@/'"));
     let closed = free_port();
-    plan(&stack, &format!("postgres://{admin}:a%20b%23%40%2F@127.0.0.1:{closed},127.0.0.1:{port}/{name}")).ok();
+    plan(
+        &stack,
+        &format!("postgres://{admin}:a%20b%23%40%2F@127.0.0.1:{closed},127.0.0.1:{port}/{name}"),
+    )
+    .ok();
 
     let passfile = scratch_dir().join("pgpass");
     fs::write(&passfile, format!("127.0.0.1:{port}:*:{admin}:a b#@/\n")).unwrap();
     fs::set_permissions(&passfile, fs::Permissions::from_mode(0o600)).unwrap();
     let mut command = stack.command("init --agent probe --read plans --yes --dry-run");
-    command.env("BASALT_ADMIN_DATABASE_URL", format!("dbname={name}")).env("PGPASSFILE", passfile);
-    run(command.env("PGHOST", "127.0.0.1").env("PGPORT", port.to_string()).env("PGUSER", &admin)).ok();
+    command
+        .env("BASALT_ADMIN_DATABASE_URL", format!("dbname={name}"))
+        .env("PGPASSFILE", passfile);
+    run(command
+        .env("PGHOST", "127.0.0.1")
+        .env("PGPORT", port.to_string())
+        .env("PGUSER", &admin))
+    .ok();
 
-    let socket = format!("host={} port={port} user={admin} password='a b#@/' dbname={name}", server.data_dir.display());
+    let socket = format!(
+        "host={} port={port} user={admin} password='a b#@/' dbname={name}",
+        server.data_dir.display()
+    );
     assert_eq!(init_and_read(&mut stack, &socket), json!([{"plans": 2}]));
 }

@@ -49,14 +49,31 @@ fn reads_writes_holds_and_undo_work_behind_a_transaction_pooler() {
         let read = json!({"sql": "select score from leads where id = any($1)", "params": [[id]], "runId": run_id});
         assert_eq!(mcp.call("query", read)["rows"], json!([{"score": 0}]));
         let sql = "update leads set score = $1 where id = $1";
-        mcp.call("write", json!({"sql": sql, "params": [id], "intent": "Score it", "runId": run_id}));
+        mcp.call(
+            "write",
+            json!({"sql": sql, "params": [id], "intent": "Score it", "runId": run_id}),
+        );
     }
-    let delete = json!({"sql": "delete from leads where id = 9", "intent": "Spam", "runId": run_id});
+    let delete =
+        json!({"sql": "delete from leads where id = 9", "intent": "Spam", "runId": run_id});
     let id = approval_id(&mcp.fails("write", delete.clone()));
     approve(&stack, &key, &id);
-    assert_eq!(mcp.call("write", with(&delete, json!({"approvalId": id})))["rows"], 3);
-    assert_eq!(stack.admin().value("select count(*), sum(score) from leads"), "99|36");
+    assert_eq!(
+        mcp.call("write", with(&delete, json!({"approvalId": id})))["rows"],
+        3
+    );
+    assert_eq!(
+        stack
+            .admin()
+            .value("select count(*), sum(score) from leads"),
+        "99|36"
+    );
 
     crate::calls::undo_run(&stack, &key, &run_id);
-    assert_eq!(stack.admin().value("select count(*), sum(score) from leads"), "100|0");
+    assert_eq!(
+        stack
+            .admin()
+            .value("select count(*), sum(score) from leads"),
+        "100|0"
+    );
 }

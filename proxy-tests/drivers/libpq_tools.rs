@@ -8,27 +8,63 @@ use crate::harness::*;
 
 #[test]
 fn psql() {
-    exercise(pg_command("psql").args(["-X", "-q", "-f"]).arg(repo_path("proxy-tests/drivers/shop.psql")));
+    exercise(
+        pg_command("psql")
+            .args(["-X", "-q", "-f"])
+            .arg(repo_path("proxy-tests/drivers/shop.psql")),
+    );
 }
 
 #[test]
 fn psql_describes_the_database_as_it_does_directly() {
     let stack = Shop::open().stack;
     let commands = [
-        "d", "d customers", "d+ orders", "d order_lines_pkey", "dt+", "di+", "ds", "dv", "dn+", "dT+", "df", "df+ lower",
-        "do ||", "dp", "du", "dx", "dD", "dP", "dF", "dy", "l", "sf pg_catalog.pg_sleep_for",
+        "d",
+        "d customers",
+        "d+ orders",
+        "d order_lines_pkey",
+        "dt+",
+        "di+",
+        "ds",
+        "dv",
+        "dn+",
+        "dT+",
+        "df",
+        "df+ lower",
+        "do ||",
+        "dp",
+        "du",
+        "dx",
+        "dD",
+        "dP",
+        "dF",
+        "dy",
+        "l",
+        "sf pg_catalog.pg_sleep_for",
     ];
     let describe = |url: String| {
         let mut psql = pg_command("psql");
         psql.args(["-X", "-v", "ON_ERROR_STOP=1", &url]);
-        run(psql.args(commands.map(|command| format!("--command=\\{command}")))).ok().stdout
+        run(psql.args(commands.map(|command| format!("--command=\\{command}"))))
+            .ok()
+            .stdout
     };
     // Other tests add roles and databases to the server meanwhile.
     let own = |listing: String| -> Vec<String> {
-        let lines = listing.lines().filter(|line| !["admin_", "basalt_agent_", "app_"].iter().any(|name| line.trim_start().starts_with(name)));
-        lines.map(|line| line.replace([' ', '-'], "")).filter(|line| !line.ends_with("rows)")).collect()
+        let lines = listing.lines().filter(|line| {
+            !["admin_", "basalt_agent_", "app_"]
+                .iter()
+                .any(|name| line.trim_start().starts_with(name))
+        });
+        lines
+            .map(|line| line.replace([' ', '-'], ""))
+            .filter(|line| !line.ends_with("rows)"))
+            .collect()
     };
-    assert_eq!(own(describe(stack.wire_url())), own(describe(stack.direct_url())));
+    assert_eq!(
+        own(describe(stack.wire_url())),
+        own(describe(stack.direct_url()))
+    );
 }
 
 #[test]
@@ -41,13 +77,31 @@ fn pgbench_in_each_mode() {
     fs::write(&script, transaction).unwrap();
     for mode in ["simple", "extended", "prepared"] {
         let mut pgbench = pg_command("pgbench");
-        pgbench.args(["--no-vacuum", "--client=2", "--transactions=300", "--protocol", mode, "--file"]).arg(&script);
+        pgbench
+            .args([
+                "--no-vacuum",
+                "--client=2",
+                "--transactions=300",
+                "--protocol",
+                mode,
+                "--file",
+            ])
+            .arg(&script);
         // Six hundred rows are past the hourly budget.
         let mut program = shop.start("--max-rows 600", &pgbench);
         approve(&shop.stack, &shop.key, &announced(&mut program, 0));
         let finished = program.wait().ok();
-        assert!(finished.stderr.contains("600 reads, 600 writes"), "{}", finished.stderr);
-        assert_eq!(shop.stack.admin().value("select sum(balance) from customers"), "600.00");
+        assert!(
+            finished.stderr.contains("600 reads, 600 writes"),
+            "{}",
+            finished.stderr
+        );
+        assert_eq!(
+            shop.stack
+                .admin()
+                .value("select sum(balance) from customers"),
+            "600.00"
+        );
         shop.undo(run_id(&finished));
     }
 }

@@ -36,20 +36,39 @@ impl Shop {
     fn open() -> Self {
         let stack = Stack::serving(include_str!("shop.sql"), GRANTS);
         let before = stack.admin().rows(EVERYTHING);
-        Self { key: enrol(&stack), stack, before }
+        Self {
+            key: enrol(&stack),
+            stack,
+            before,
+        }
     }
 
     fn start(&self, flags: &str, program: &Command) -> Process {
-        let mut command = self.stack.command(&format!("run --intent 'Look after the shop' {flags} --"));
+        let mut command = self
+            .stack
+            .command(&format!("run --intent 'Look after the shop' {flags} --"));
         command.arg(program.get_program()).args(program.get_args());
-        Process::spawn(command.envs(program.get_envs().filter_map(|(name, value)| Some((name, value?)))))
+        Process::spawn(
+            command.envs(
+                program
+                    .get_envs()
+                    .filter_map(|(name, value)| Some((name, value?))),
+            ),
+        )
     }
 
     /// Approves the `nth` hold, once it is seen to have `rows` rows and to keep nothing locked.
     fn approve(&self, program: &mut Process, nth: usize, rows: usize) {
         let id = announced(program, nth);
-        assert_eq!(self.stack.direct().json(&format!("select basalt.hold('{id}')"))["rows"], rows);
-        self.stack.admin().run("begin; lock customers, orders, order_lines, cart_items nowait; rollback");
+        assert_eq!(
+            self.stack
+                .direct()
+                .json(&format!("select basalt.hold('{id}')"))["rows"],
+            rows
+        );
+        self.stack
+            .admin()
+            .run("begin; lock customers, orders, order_lines, cart_items nowait; rollback");
         approve(&self.stack, &self.key, &id);
     }
 
@@ -81,16 +100,28 @@ fn exercise(program: &Command) {
     assert_eq!(admin.value(orders), format!("{placed}|jam,tea"));
     assert_eq!(
         admin.rows("select name, tags, balance from customers where id <= 3 order by id"),
-        ["Zoë|{new,\"a,b\"}|12.50", "Customer 2|{}|0.00", "Customer 3|{}|0.00"]
+        [
+            "Zoë|{new,\"a,b\"}|12.50",
+            "Customer 2|{}|0.00",
+            "Customer 3|{}|0.00"
+        ]
     );
     assert_eq!(admin.value("select count(*), min(id), (select count(*) from cart_items) from customers where tier = 'gold'"), "40|11|0");
 
     let run_id = run_id(&finished);
-    let history = shop.stack.mcp().call("run_history", json!({"runId": run_id, "sort": "id", "limit": 200}));
+    let history = shop.stack.mcp().call(
+        "run_history",
+        json!({"runId": run_id, "sort": "id", "limit": 200}),
+    );
     let records = history["items"].as_array().unwrap();
-    let streamed = |record: &serde_json::Value| record["op"] == "SELECT" && record["tables"] == json!(["public.events"]);
+    let streamed = |record: &serde_json::Value| {
+        record["op"] == "SELECT" && record["tables"] == json!(["public.events"])
+    };
     assert!(records.iter().any(streamed), "{history:#}");
-    let rename = records.iter().find(|record| record["op"] == "UPDATE").unwrap();
+    let rename = records
+        .iter()
+        .find(|record| record["op"] == "UPDATE")
+        .unwrap();
     let sent = format!("{} {}", rename["statement"], rename["params"]);
     assert!(sent.contains("Zoë") && sent.contains("12.5"), "{sent}");
 
@@ -99,7 +130,9 @@ fn exercise(program: &Command) {
 
 fn python(script: &str) -> Command {
     let mut command = Command::new(repo_path("target/venv/bin/python"));
-    command.args(["-B", "-u"]).arg(repo_path("proxy-tests/drivers/python").join(script));
+    command
+        .args(["-B", "-u"])
+        .arg(repo_path("proxy-tests/drivers/python").join(script));
     command
 }
 
@@ -145,7 +178,12 @@ fn pandas() {
     let mut program = shop.start("", &python("with_pandas.py"));
     shop.approve(&mut program, 0, 40);
     let finished = program.wait().ok();
-    assert_eq!(shop.stack.admin().value("select count(*) from cart_items where sku = 'sample'"), "40");
+    assert_eq!(
+        shop.stack
+            .admin()
+            .value("select count(*) from cart_items where sku = 'sample'"),
+        "40"
+    );
     shop.undo(run_id(&finished));
 }
 
@@ -171,8 +209,10 @@ fn drizzle() {
 
 #[test]
 fn jdbc() {
-    let jar = std::env::var_os("BASALT_TEST_JDBC_JAR").unwrap_or("/usr/share/java/postgresql.jar".into());
+    let jar =
+        std::env::var_os("BASALT_TEST_JDBC_JAR").unwrap_or("/usr/share/java/postgresql.jar".into());
     let mut java = Command::new("java");
-    java.args(["-XX:TieredStopAtLevel=1", "-Dfile.encoding=UTF-8", "-cp"]).arg(jar);
+    java.args(["-XX:TieredStopAtLevel=1", "-Dfile.encoding=UTF-8", "-cp"])
+        .arg(jar);
     exercise(java.arg(repo_path("proxy-tests/drivers/java/Shop.java")));
 }

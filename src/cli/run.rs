@@ -57,11 +57,15 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let config = load_config()?;
     let settings = config.agent(args.choice.agent.as_deref())?;
     let (name, login) = (settings.name.clone(), config.proxy_login(settings));
-    let agent = Engine::new(config, true).agent(&name).context("the agent is not configured")?;
-    supervise(&agent, login, args).await.map_err(|error| match error.downcast::<Problem>() {
-        Ok(problem) => anyhow!(problem.terminal_text(&agent.audience(Channel::Terminal))),
-        Err(other) => other,
-    })
+    let agent = Engine::new(config, true)
+        .agent(&name)
+        .context("the agent is not configured")?;
+    supervise(&agent, login, args)
+        .await
+        .map_err(|error| match error.downcast::<Problem>() {
+            Ok(problem) => anyhow!(problem.terminal_text(&agent.audience(Channel::Terminal))),
+            Err(other) => other,
+        })
 }
 
 async fn supervise(agent: &Agent, mut login: ProxyLogin, args: Args) -> Result<ExitCode> {
@@ -69,7 +73,10 @@ async fn supervise(agent: &Agent, mut login: ProxyLogin, args: Args) -> Result<E
     let program = &args.command[0];
     which::which(program).map_err(|_| anyhow!("cannot find the program {}", program.display()))?;
     reach_engine(&login).await?;
-    let start = StartRun { intent: args.intent.clone(), task_id: args.task.map(|id| id.to_string()) };
+    let start = StartRun {
+        intent: args.intent.clone(),
+        task_id: args.task.map(|id| id.to_string()),
+    };
     let started = ledger::start_run(agent, start).await?;
     for warning in &started.warnings {
         terminal::warning(terminal::visible_lines(&warning.person_message));
@@ -81,7 +88,16 @@ async fn supervise(agent: &Agent, mut login: ProxyLogin, args: Args) -> Result<E
     let mut signals = Signals::listen()?;
 
     let allowance = match args.max_rows {
-        Some(rows) => Some(holds::request_allowance(agent, run_id, &args.intent, rows.get(), args.tables.as_deref()).await?),
+        Some(rows) => Some(
+            holds::request_allowance(
+                agent,
+                run_id,
+                &args.intent,
+                rows.get(),
+                args.tables.as_deref(),
+            )
+            .await?,
+        ),
         None => None,
     };
     let ended = async {
@@ -91,7 +107,9 @@ async fn supervise(agent: &Agent, mut login: ProxyLogin, args: Args) -> Result<E
                 signal = signals.next() => return Ok(ExitStatus::from_raw(signal as i32)),
             }
         }
-        let child = command.spawn().with_context(|| format!("cannot start {}", program.display()))?;
+        let child = command
+            .spawn()
+            .with_context(|| format!("cannot start {}", program.display()))?;
         tokio::select! {
             status = wait_for_exit(child, &mut signals) => status,
             never = announce_holds(agent, run_id) => match never {},
@@ -101,11 +119,17 @@ async fn supervise(agent: &Agent, mut login: ProxyLogin, args: Args) -> Result<E
     if let Some(allowance) = &allowance
         && let Err(problem) = holds::end_allowance(agent, allowance).await
     {
-        terminal::warning(format!("the allowance stays open until it expires: {}", visible(&problem.to_string())));
+        terminal::warning(format!(
+            "the allowance stays open until it expires: {}",
+            visible(&problem.to_string())
+        ));
     }
     let status = ended?;
     if let Err(problem) = summarise(agent, run_id).await {
-        terminal::warning(format!("cannot summarise run {run_id}: {}", visible(&problem.to_string())));
+        terminal::warning(format!(
+            "cannot summarise run {run_id}: {}",
+            visible(&problem.to_string())
+        ));
     }
     Ok(exit_code(status))
 }
@@ -114,8 +138,12 @@ async fn reach_engine(login: &ProxyLogin) -> Result<()> {
     let target = Target::parse(login.url().expose_secret())?;
     match Connection::open(&target, &[]).await {
         Ok(_) => Ok(()),
-        Err(error) if error.sql_state().is_some() => Err(anyhow!("the engine refused the login: {error}")),
-        Err(error) => Err(Problem::new(Cause::EngineUnreachable).saying(error.to_string()).into()),
+        Err(error) if error.sql_state().is_some() => {
+            Err(anyhow!("the engine refused the login: {error}"))
+        }
+        Err(error) => Err(Problem::new(Cause::EngineUnreachable)
+            .saying(error.to_string())
+            .into()),
     }
 }
 
@@ -137,10 +165,13 @@ fn prepare(words: &[OsString], login: &ProxyLogin, run_id: Uuid) -> Result<Comma
 }
 
 fn jdbc_url(target: &Target, login: &ProxyLogin) -> String {
-    let [database, user, password] =
-        [&login.database, &login.user, login.password.expose_secret()].map(|part| utf8_percent_encode(part, NON_ALPHANUMERIC));
+    let [database, user, password] = [&login.database, &login.user, login.password.expose_secret()]
+        .map(|part| utf8_percent_encode(part, NON_ALPHANUMERIC));
     let tls = if login.tls { "&sslmode=require" } else { "" };
-    format!("jdbc:postgresql://{}/{database}?user={user}&password={password}{tls}", target.address())
+    format!(
+        "jdbc:postgresql://{}/{database}?user={user}&password={password}{tls}",
+        target.address()
+    )
 }
 
 async fn await_signature(agent: &Agent, allowance: &Allowance) -> Result<()> {
@@ -164,8 +195,14 @@ async fn announce_holds(agent: &Agent, run_id: Uuid) -> std::convert::Infallible
 }
 
 fn announce(agent: &Agent, headline: &str, request: &Request) {
-    let label = style("Waiting for your approval:").yellow().bold().for_stderr();
-    let (link, approve) = (request.link(agent), command::approve(&agent.name, request.id));
+    let label = style("Waiting for your approval:")
+        .yellow()
+        .bold()
+        .for_stderr();
+    let (link, approve) = (
+        request.link(agent),
+        command::approve(&agent.name, request.id),
+    );
     eprintln!("{label} {}\n  {link}\n  or: {approve}", visible(headline));
     if !request.has_key {
         let problem = Problem::new(Cause::NoPasskey);
@@ -176,19 +213,37 @@ fn announce(agent: &Agent, headline: &str, request: &Request) {
 async fn summarise(agent: &Agent, run_id: Uuid) -> Result<(), Problem> {
     let run = ledger::run(agent, run_id).await?;
     let name = &agent.name;
-    let tables = if run.tables.is_empty() { String::new() } else { format!(" in {}", run.tables.join(", ")) };
-    let (reads, writes, rows) = (count(run.reads, "read"), count(run.applied, "write"), count(run.rows_written, "row"));
-    eprintln!("\n{} {run_id}: {reads}, {writes}, {rows} changed{}", style("Run").bold().for_stderr(), visible(&tables));
+    let tables = if run.tables.is_empty() {
+        String::new()
+    } else {
+        format!(" in {}", run.tables.join(", "))
+    };
+    let (reads, writes, rows) = (
+        count(run.reads, "read"),
+        count(run.applied, "write"),
+        count(run.rows_written, "row"),
+    );
+    eprintln!(
+        "\n{} {run_id}: {reads}, {writes}, {rows} changed{}",
+        style("Run").bold().for_stderr(),
+        visible(&tables)
+    );
     if run.last_change_at.is_none() {
-        terminal::warning("the program sent nothing through Basalt. It must connect with DATABASE_URL or the PG* variables");
+        terminal::warning(
+            "the program sent nothing through Basalt. It must connect with DATABASE_URL or the PG* variables",
+        );
     }
     if run.refused > 0 {
         let refused = count(run.refused, "statement");
-        terminal::warning(format!("{refused} failed or refused. See: basalt log --agent {name} --run {run_id}"));
+        terminal::warning(format!(
+            "{refused} failed or refused. See: basalt log --agent {name} --run {run_id}"
+        ));
     }
     for hold in holds::of_run(agent, run_id).await? {
         let (headline, id) = (visible(&hold.headline), hold.id);
-        terminal::warning(format!("not applied: {headline}. To apply it: basalt approve --agent {name} --apply {id}"));
+        terminal::warning(format!(
+            "not applied: {headline}. To apply it: basalt approve --agent {name} --apply {id}"
+        ));
     }
     if run.rows_written > 0 {
         eprintln!("To undo it: {}", command::revert(name, "run", run_id));
@@ -201,7 +256,11 @@ struct Signals([tokio::signal::unix::Signal; 3]);
 
 impl Signals {
     fn listen() -> Result<Self> {
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?]))
+        Ok(Self([
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::hangup())?,
+        ]))
     }
 
     async fn next(&mut self) -> Signal {
@@ -236,5 +295,6 @@ fn is_in_foreground() -> bool {
 /// As a shell reports it.
 fn exit_code(status: ExitStatus) -> ExitCode {
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
-    code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
+    code.and_then(|code| u8::try_from(code).ok())
+        .map_or(ExitCode::FAILURE, ExitCode::from)
 }

@@ -102,20 +102,32 @@ impl Guard {
     }
 
     pub async fn open_holds(&self, run_id: Option<Uuid>, window: Window<'_>) -> Result<Vec<Hold>> {
-        let Window { status, after, newest_first, max } = &window;
+        let Window {
+            status,
+            after,
+            newest_first,
+            max,
+        } = &window;
         let sql = "select basalt.list_holds($1, $2, $3, $4, $5)";
-        self.call(sql, &[&run_id, status, after, newest_first, max]).await
+        self.call(sql, &[&run_id, status, after, newest_first, max])
+            .await
     }
 
     pub async fn open_reverts(&self, window: Window<'_>) -> Result<Vec<OpenRevert>> {
-        let Window { status, after, newest_first, max } = &window;
+        let Window {
+            status,
+            after,
+            newest_first,
+            max,
+        } = &window;
         let sql = "select basalt.list_reverts($1, $2, $3, $4)";
         self.call(sql, &[status, after, newest_first, max]).await
     }
 
     /// How many rows a change wrote, if it has committed.
     pub async fn rows_written_by(&self, change_id: Uuid) -> Result<Option<u64>> {
-        self.call("select basalt.outcome($1) -> 'rows'", &[&change_id]).await
+        self.call("select basalt.outcome($1) -> 'rows'", &[&change_id])
+            .await
     }
 
     /// No `tables` means all that the agent can change.
@@ -127,12 +139,18 @@ impl Guard {
         tables: Option<&[String]>,
         lifetime: Duration,
     ) -> Result<Allowance> {
-        let sql = "select basalt.request_allowance($1, $2, $3, $4, pg_catalog.make_interval(secs => $5))";
-        self.call(sql, &[&run_id, &intent, &max_rows, &tables, &lifetime.as_secs()]).await
+        let sql =
+            "select basalt.request_allowance($1, $2, $3, $4, pg_catalog.make_interval(secs => $5))";
+        self.call(
+            sql,
+            &[&run_id, &intent, &max_rows, &tables, &lifetime.as_secs()],
+        )
+        .await
     }
 
     pub async fn allowance_for_review(&self, id: Uuid) -> Result<Value> {
-        self.call("select basalt.allowance($1) - 'request'", &[&id]).await
+        self.call("select basalt.allowance($1) - 'request'", &[&id])
+            .await
     }
 
     pub async fn open_allowances(&self) -> Result<Vec<Allowance>> {
@@ -140,6 +158,7 @@ impl Guard {
     }
 
     pub async fn end_allowance(&self, id: Uuid) -> Result<()> {
-        self.call("select null from basalt.end_allowance($1)", &[&id]).await
+        self.call("select null from basalt.end_allowance($1)", &[&id])
+            .await
     }
 }

@@ -4,7 +4,8 @@ use super::Agent;
 use crate::problem::{Cause, Problem};
 use crate::upstream::ServerError;
 
-const WITHHELD: &str = "the text of this message is withheld, because it may quote values that this agent cannot read";
+const WITHHELD: &str =
+    "the text of this message is withheld, because it may quote values that this agent cannot read";
 
 /// Whether the agent can read all of the table `$1.$2`, and of each table whose trigger function is
 /// named in the context `$3`.
@@ -37,8 +38,14 @@ pub async fn problem(agent: &Agent, error: &ServerError) -> Problem {
         _ => error.general_cause().unwrap_or(Cause::SqlError),
     };
     let parts = [Some(error.message()), error.detail(), error.field(b'H')];
-    let parts: Vec<_> = parts.into_iter().flatten().map(|part| part.trim_end_matches('.')).collect();
-    Problem::new(cause).saying(parts.join(". ").replace('\n', " ")).with_sql_state(error.code())
+    let parts: Vec<_> = parts
+        .into_iter()
+        .flatten()
+        .map(|part| part.trim_end_matches('.'))
+        .collect();
+    Problem::new(cause)
+        .saying(parts.join(". ").replace('\n', " "))
+        .with_sql_state(error.code())
 }
 
 /// For the proxy port: the guard's errors become problems, and Postgres's own are passed on.
@@ -59,10 +66,14 @@ pub async fn notice(agent: &Agent, mut report: ServerError) -> ServerError {
     let is_raised = report.field(b'R') == Some("exec_stmt_raise");
     let class = report.code().get(..2).unwrap_or_default();
     // Postgres's own messages in these classes name objects, never values.
-    let message_is_safe = !is_raised && matches!(class, "23" | "25" | "40" | "42" | "53" | "55" | "57");
+    let message_is_safe =
+        !is_raised && matches!(class, "23" | "25" | "40" | "42" | "53" | "55" | "57");
     let is_safe = message_is_safe && report.detail().is_none() && report.field(b'q').is_none()
         || (agent.guard)
-            .call(READS_ALL_INVOLVED, &[&report.field(b's'), &report.field(b't'), &context])
+            .call(
+                READS_ALL_INVOLVED,
+                &[&report.field(b's'), &report.field(b't'), &context],
+            )
             .await
             .unwrap_or(false);
     if !is_safe {

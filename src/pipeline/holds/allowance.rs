@@ -21,8 +21,12 @@ pub async fn request_allowance(
     max_rows: u32,
     tables: Option<&[String]>,
 ) -> Result<Allowance> {
-    let max_rows = i32::try_from(max_rows).map_err(|_| Problem::invalid(format!("an allowance covers at most {} rows", i32::MAX)))?;
-    agent.guard.request_allowance(run_id, intent, max_rows, tables, LIFETIME).await
+    let max_rows = i32::try_from(max_rows)
+        .map_err(|_| Problem::invalid(format!("an allowance covers at most {} rows", i32::MAX)))?;
+    agent
+        .guard
+        .request_allowance(run_id, intent, max_rows, tables, LIFETIME)
+        .await
 }
 
 /// Returns once a person has signed. From then on the run's writes draw on it by themselves.

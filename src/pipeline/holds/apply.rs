@@ -50,7 +50,14 @@ impl Applied {
                 _ => {}
             }
         }
-        Self { change_id, run_id, op: op.to_owned(), rows, answer: answer.freeze(), description }
+        Self {
+            change_id,
+            run_id,
+            op: op.to_owned(),
+            rows,
+            answer: answer.freeze(),
+            description,
+        }
     }
 }
 
@@ -65,14 +72,26 @@ pub(super) struct Rerun {
 impl Rerun {
     pub async fn prepare(agent: &Agent, statement: Statement, run_id: Uuid) -> Result<Self> {
         let path = SearchPath::default();
-        let checked = agent.checker.check(agent, &statement.sql, Mode::Wire, &path).await;
+        let checked = agent
+            .checker
+            .check(agent, &statement.sql, Mode::Wire, &path)
+            .await;
         let checked = match <[_; 1]>::try_from(checked.map_err(|refused| refused.problem)?) {
             Ok([checked]) if matches!(checked.verdict.kind, rules::Kind::Write(_)) => checked,
-            _ => return Err(Problem::new(Cause::NotAllowed).saying("the held statement is not one write")),
+            _ => {
+                return Err(
+                    Problem::new(Cause::NotAllowed).saying("the held statement is not one write")
+                );
+            }
         };
         let run = ledger::join_run(agent, run_id).await?;
         let versions = ledger::versions_for_write(agent, &run, &Seen::default()).await?;
-        Ok(Self { statement, checked, run_id, versions })
+        Ok(Self {
+            statement,
+            checked,
+            run_id,
+            versions,
+        })
     }
 
     pub fn queue(&self, out: &mut BytesMut, change_id: Uuid, intent: &str, result_formats: &[i16]) {
@@ -87,14 +106,24 @@ impl Rerun {
             alone: false,
         };
         send::statement(out, STAMP_SQL, &stamp.params());
-        send::unnamed(out, self.checked.text(), &self.statement.params, result_formats);
+        send::unnamed(
+            out,
+            self.checked.text(),
+            &self.statement.params,
+            result_formats,
+        );
         send::describe(out, b'P', "");
         send::execute(out, "", 0);
     }
 }
 
 /// Applies and commits `hold` on an idle connection.
-pub async fn apply(agent: &Agent, connection: &mut Connection, hold: &Hold, result_formats: &[i16]) -> Result<Applied> {
+pub async fn apply(
+    agent: &Agent,
+    connection: &mut Connection,
+    hold: &Hold,
+    result_formats: &[i16],
+) -> Result<Applied> {
     let saved = Saved::of(hold)?;
     match saved.statement()?.filter(|_| hold.method == Method::Rerun) {
         Some(statement) => {
@@ -124,12 +153,26 @@ async fn run_again(
     Ok(applied(hold, change_id, &written.to_frames()))
 }
 
-async fn write_again(agent: &Agent, connection: &mut Connection, hold: &Hold, saved: &Saved) -> Result<Applied> {
+async fn write_again(
+    agent: &Agent,
+    connection: &mut Connection,
+    hold: &Hold,
+    saved: &Saved,
+) -> Result<Applied> {
     let answer = saved.answer()?;
-    send::statement(&mut connection.link.output, "call basalt.apply($1)", &[hold.id.to_param()]);
+    send::statement(
+        &mut connection.link.output,
+        "call basalt.apply($1)",
+        &[hold.id.to_param()],
+    );
     finish(agent, connection, hold).await?;
     // It has committed, so failing to learn the guard's id for it is no error: the hold's leads there too.
-    let change_id = agent.guard.hold(hold.id).await.ok().and_then(|hold| hold.change_id);
+    let change_id = agent
+        .guard
+        .hold(hold.id)
+        .await
+        .ok()
+        .and_then(|hold| hold.change_id);
     Ok(applied(hold, change_id.unwrap_or(hold.id), &answer))
 }
 
@@ -159,13 +202,17 @@ async fn refusal(agent: &Agent, hold: &Hold, error: &ServerError) -> Problem {
         Code::StaleRead | Code::RowLimitExceeded => problem.because(Cause::ApprovalRowsChanged),
         _ => problem,
     };
-    let is_hopeless = matches!(problem.cause(), Cause::ApprovalRowsChanged | Cause::NoRowsNow)
-        || error.code().starts_with("23");
+    let is_hopeless = matches!(
+        problem.cause(),
+        Cause::ApprovalRowsChanged | Cause::NoRowsNow
+    ) || error.code().starts_with("23");
     if is_hopeless && let Err(problem) = agent.guard.abandon_hold(hold.id).await {
         return problem;
     }
     match problem.cause() {
-        cause @ (Cause::ApprovalNotSigned | Cause::ApprovalPasskeyRevoked) => hold.linked(agent, cause),
+        cause @ (Cause::ApprovalNotSigned | Cause::ApprovalPasskeyRevoked) => {
+            hold.linked(agent, cause)
+        }
         _ => hold.name_in(problem),
     }
 }
@@ -174,12 +221,21 @@ async fn refusal(agent: &Agent, hold: &Hold, error: &ServerError) -> Problem {
 /// became of the first.
 pub async fn apply_for_tool(agent: &Agent, hold: &Hold) -> Result<Applied> {
     let applied = match apply_pooled(agent, hold).await {
-        Err(unknown) if unknown.cause() == Cause::OutcomeUnknown => match apply_pooled(agent, hold).await {
+        Err(unknown) if unknown.cause() == Cause::OutcomeUnknown => match apply_pooled(agent, hold)
+            .await
+        {
             Err(problem) if problem.cause() == Cause::ApprovalAlreadyUsed => {
-                let change_id = agent.guard.hold(hold.id).await.ok().and_then(|hold| hold.change_id);
+                let change_id = agent
+                    .guard
+                    .hold(hold.id)
+                    .await
+                    .ok()
+                    .and_then(|hold| hold.change_id);
                 applied(hold, change_id.ok_or(unknown)?, &Saved::of(hold)?.answer()?)
             }
-            Err(problem) if matches!(problem.code(), Code::Unavailable | Code::QueryTimeout) => return Err(unknown),
+            Err(problem) if matches!(problem.code(), Code::Unavailable | Code::QueryTimeout) => {
+                return Err(unknown);
+            }
             second => second?,
         },
         first => first?,

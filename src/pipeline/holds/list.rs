@@ -13,7 +13,12 @@ use crate::pipeline::{Agent, argument, ledger};
 use crate::problem::{Advice, Channel, Fact, Facts, Result, Situation, command};
 
 /// The inbox shows the newest of each kind.
-const NEWEST: Window<'_> = Window { status: None, after: None, newest_first: true, max: 200 };
+const NEWEST: Window<'_> = Window {
+    status: None,
+    after: None,
+    newest_first: true,
+    max: 200,
+};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -70,7 +75,11 @@ impl Open {
 /// The `list_pending` tool.
 pub async fn list(agent: &Agent, args: ListArgs) -> Result<Page<Item>> {
     let paging = Paging::new(args.limit, args.cursor.as_deref(), args.sort.as_deref())?;
-    let run_id = args.run_id.as_deref().map(|id| argument::id("runId", id)).transpose()?;
+    let run_id = args
+        .run_id
+        .as_deref()
+        .map(|id| argument::id("runId", id))
+        .transpose()?;
     if let Some(run_id) = run_id {
         ledger::join_run(agent, run_id).await?;
     }
@@ -85,9 +94,14 @@ pub async fn list(agent: &Agent, args: ListArgs) -> Result<Page<Item>> {
         let holds = agent.guard.open_holds(run_id, window).await?;
         open.extend(holds.into_iter().map(|hold| Open::Hold(hold.into())));
     }
-    if args.kind != Some(Kind::Approval) && args.status != Some(Stage::Approved) && run_id.is_none() {
+    if args.kind != Some(Kind::Approval) && args.status != Some(Stage::Approved) && run_id.is_none()
+    {
         let reverts = agent.guard.open_reverts(window).await?;
-        open.extend(reverts.into_iter().map(|revert| Open::Revert(revert.into())));
+        open.extend(
+            reverts
+                .into_iter()
+                .map(|revert| Open::Revert(revert.into())),
+        );
     }
     open.sort_by_key(|open| open.request().id);
     if window.newest_first {
@@ -102,18 +116,29 @@ pub async fn list(agent: &Agent, args: ListArgs) -> Result<Page<Item>> {
         }
         items.push(item(agent, open, &request));
     }
-    Ok(Page { items, next_cursor: page.next_cursor })
+    Ok(Page {
+        items,
+        next_cursor: page.next_cursor,
+    })
 }
 
 fn item(agent: &Agent, open: Open, request: &Request) -> Item {
     let is_pending = request.status == Status::Pending;
     let (kind, url_field, situation, mut fields) = match open {
         Open::Hold(hold) => {
-            let situation = if is_pending { Situation::HoldPending } else { Situation::HoldApproved };
+            let situation = if is_pending {
+                Situation::HoldPending
+            } else {
+                Situation::HoldApproved
+            };
             (Kind::Approval, "approvalUrl", situation, hold_fields(&hold))
         }
         Open::Revert(revert) => {
-            let situation = if is_pending { Situation::RevertPending } else { Situation::RevertApplying };
+            let situation = if is_pending {
+                Situation::RevertPending
+            } else {
+                Situation::RevertApplying
+            };
             (Kind::Revert, "revertUrl", situation, revert.summary)
         }
     };
@@ -128,13 +153,21 @@ fn item(agent: &Agent, open: Open, request: &Request) -> Item {
     }
     fields.retain(|_, value| !value.is_null());
     let mut facts = Facts::default().with(Fact::Id, request.id);
-    for (fact, name) in [(Fact::Url, url_field), (Fact::Headline, "headline"), (Fact::ExpiresAt, "expiresAt")] {
+    for (fact, name) in [
+        (Fact::Url, url_field),
+        (Fact::Headline, "headline"),
+        (Fact::ExpiresAt, "expiresAt"),
+    ] {
         if let Some(Value::String(text)) = fields.get(name) {
             facts = facts.with(fact, text);
         }
     }
     let advice = situation.advice(&facts, &agent.audience(Channel::Tool));
-    Item { kind, fields, advice }
+    Item {
+        kind,
+        fields,
+        advice,
+    }
 }
 
 fn hold_fields(hold: &Hold) -> Map<String, Value> {
@@ -145,12 +178,18 @@ fn hold_fields(hold: &Hold) -> Map<String, Value> {
         ("intent", json!(hold.intent)),
         ("statement", json!(hold.statement)),
         ("params", hold.params.clone().unwrap_or(json!([]))),
-        ("assignedColumns", json!(hold.assigned_columns.as_deref().unwrap_or_default())),
+        (
+            "assignedColumns",
+            json!(hold.assigned_columns.as_deref().unwrap_or_default()),
+        ),
         ("rows", json!(hold.rows)),
         ("status", json!(hold.status)),
         ("headline", json!(hold.headline)),
     ];
-    fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    fields
+        .into_iter()
+        .map(|(name, value)| (name.to_owned(), value))
+        .collect()
 }
 
 /// The run's holds that have been neither applied nor given up, newest first.
@@ -169,22 +208,49 @@ pub struct Waiting {
 
 /// Newest first.
 pub async fn waiting(agent: &Agent) -> Result<Vec<Waiting>> {
-    let holds = agent.guard.open_holds(None, NEWEST).await?.into_iter().map(|hold| Waiting {
-        request: hold.request,
-        headline: hold.headline,
-        intent: hold.intent,
-        run_id: Some(hold.run_id),
-    });
-    let reverts = agent.guard.open_reverts(NEWEST).await?.into_iter().map(|revert| {
-        let text = |name| revert.summary.get(name).and_then(Value::as_str).unwrap_or_default().to_owned();
-        Waiting { headline: text("headline"), intent: text("intent"), run_id: None, request: revert.request }
-    });
-    let allowances = agent.guard.open_allowances().await?.into_iter().map(|allowance| Waiting {
-        request: allowance.request,
-        headline: allowance.headline,
-        intent: allowance.intent,
-        run_id: Some(allowance.run_id),
-    });
+    let holds = agent
+        .guard
+        .open_holds(None, NEWEST)
+        .await?
+        .into_iter()
+        .map(|hold| Waiting {
+            request: hold.request,
+            headline: hold.headline,
+            intent: hold.intent,
+            run_id: Some(hold.run_id),
+        });
+    let reverts = agent
+        .guard
+        .open_reverts(NEWEST)
+        .await?
+        .into_iter()
+        .map(|revert| {
+            let text = |name| {
+                revert
+                    .summary
+                    .get(name)
+                    .and_then(Value::as_str)
+                    .unwrap_or_default()
+                    .to_owned()
+            };
+            Waiting {
+                headline: text("headline"),
+                intent: text("intent"),
+                run_id: None,
+                request: revert.request,
+            }
+        });
+    let allowances = agent
+        .guard
+        .open_allowances()
+        .await?
+        .into_iter()
+        .map(|allowance| Waiting {
+            request: allowance.request,
+            headline: allowance.headline,
+            intent: allowance.intent,
+            run_id: Some(allowance.run_id),
+        });
     let mut waiting: Vec<_> = holds.chain(reverts).chain(allowances).collect();
     waiting.sort_by_key(|waiting| Reverse(waiting.request.created_at));
     Ok(waiting)

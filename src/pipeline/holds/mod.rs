@@ -21,8 +21,8 @@ pub use self::stamp::{ROWS_SQL, STAMP_SQL, Source, Stamp, held_before, target_of
 pub use self::store::{Attempt, Effect, hold, hold_from};
 use super::Agent;
 use super::signing::{self, Purpose, Request, Status};
-pub use crate::guard::holds::{Allowance, Hold};
 use crate::guard::holds::HoldStatus;
+pub use crate::guard::holds::{Allowance, Hold};
 use crate::problem::{Cause, Fact, Problem, Result};
 use crate::upstream::Param;
 
@@ -68,7 +68,9 @@ pub async fn wait(agent: &Agent, hold: &Hold, patience: Duration) -> Result<bool
 
 fn rejection(problem: Problem, request: &Request) -> Problem {
     match &request.note {
-        Some(note) => problem.saying(format!("a person rejected it: {note}")).with(Fact::Note, note),
+        Some(note) => problem
+            .saying(format!("a person rejected it: {note}"))
+            .with(Fact::Note, note),
         None => problem,
     }
 }
@@ -112,7 +114,10 @@ impl Hold {
             .with(Fact::Run, self.run_id)
             .with(Fact::Rows, self.rows)
             .with(Fact::Headline, &self.headline)
-            .with(Fact::ExpiresAt, format_args!("{:.0}", self.request.expires_at));
+            .with(
+                Fact::ExpiresAt,
+                format_args!("{:.0}", self.request.expires_at),
+            );
         match self.change_id {
             Some(change_id) => problem.with(Fact::Change, change_id),
             None => problem,

@@ -35,7 +35,10 @@ impl Saved {
         let save = |param: &Param| SavedParam {
             r#type: param.type_oid,
             binary: param.binary,
-            value: param.value.as_ref().map(|value| BASE64_STANDARD.encode(value)),
+            value: param
+                .value
+                .as_ref()
+                .map(|value| BASE64_STANDARD.encode(value)),
         };
         Self {
             sql: Some(statement.sql.to_string()),
@@ -52,11 +55,15 @@ impl Saved {
     }
 
     pub fn of(hold: &Hold) -> Result<Self> {
-        hold.engine.as_ref().map_or(Ok(Self::default()), |engine| Self::deserialize(engine).map_err(Problem::internal))
+        hold.engine.as_ref().map_or(Ok(Self::default()), |engine| {
+            Self::deserialize(engine).map_err(Problem::internal)
+        })
     }
 
     pub fn statement(&self) -> Result<Option<Statement>> {
-        let Some(sql) = &self.sql else { return Ok(None) };
+        let Some(sql) = &self.sql else {
+            return Ok(None);
+        };
         let restore = |param: &SavedParam| {
             Ok(Param {
                 type_oid: param.r#type,
@@ -77,5 +84,8 @@ impl Saved {
 }
 
 fn decode(text: &str) -> Result<Bytes> {
-    BASE64_STANDARD.decode(text).map(Bytes::from).map_err(Problem::internal)
+    BASE64_STANDARD
+        .decode(text)
+        .map(Bytes::from)
+        .map_err(Problem::internal)
 }

@@ -15,13 +15,19 @@ use crate::upstream::{Json, Param, ServerError, ToParam};
 /// The same text means another table under another search path, so the path is part of a fingerprint.
 macro_rules! with_search_path {
     ($fingerprint:literal) => {
-        concat!($fingerprint, " operator(pg_catalog.||) pg_catalog.md5(pg_catalog.current_setting('search_path'))")
+        concat!(
+            $fingerprint,
+            " operator(pg_catalog.||) pg_catalog.md5(pg_catalog.current_setting('search_path'))"
+        )
     };
 }
 pub(super) use with_search_path;
 
-pub const STAMP_SQL: &str =
-    concat!("select basalt.stamp($1, $2, $3, $4, $5, $6, $7, ", with_search_path!("$8"), ", $9)");
+pub const STAMP_SQL: &str = concat!(
+    "select basalt.stamp($1, $2, $3, $4, $5, $6, $7, ",
+    with_search_path!("$8"),
+    ", $9)"
+);
 
 /// The rows that the transaction has changed so far, cascades included.
 pub const ROWS_SQL: &str = "show basalt.rows";
@@ -75,7 +81,10 @@ impl Stamp<'_> {
         let mut sql = pieces.next().unwrap_or_default().to_owned();
         for (param, piece) in self.params().iter().zip(pieces) {
             match &param.value {
-                Some(text) => sql += &postgres_protocol::escape::escape_literal(&String::from_utf8_lossy(text)),
+                Some(text) => {
+                    sql +=
+                        &postgres_protocol::escape::escape_literal(&String::from_utf8_lossy(text))
+                }
                 None => sql += "null",
             }
             sql += &piece[1..];
@@ -86,7 +95,9 @@ impl Stamp<'_> {
 
 /// For `Stamp::target`.
 pub fn target_of(checked: &rules::Statement) -> Option<u32> {
-    let rules::Kind::Write(write) = &checked.verdict.kind else { return None };
+    let rules::Kind::Write(write) = &checked.verdict.kind else {
+        return None;
+    };
     write.table.as_ref().map(|table| table.oid)
 }
 
@@ -136,6 +147,8 @@ impl Fingerprint {
 
 /// The hold that a stamp has failed on, because this very write is already waiting.
 pub fn held_before(error: &ServerError) -> Option<Uuid> {
-    let problem = error.guard_problem().filter(|problem| problem.code() == Code::ApprovalRequired)?;
+    let problem = error
+        .guard_problem()
+        .filter(|problem| problem.code() == Code::ApprovalRequired)?;
     problem.fact(Fact::Id)?.parse().ok()
 }

@@ -33,7 +33,10 @@ pub struct Effect(Param);
 impl Effect {
     pub fn from_notice(notice: &ServerError) -> Option<Self> {
         let is_effect = notice.code() == HELD && notice.message() == "basalt.effect";
-        notice.detail().filter(|_| is_effect).map(|sealed| Self(Param::text(sealed)))
+        notice
+            .detail()
+            .filter(|_| is_effect)
+            .map(|sealed| Self(Param::text(sealed)))
     }
 }
 
@@ -74,7 +77,12 @@ impl Attempt {
 }
 
 /// `connection` is the idle one on which the attempt was made, so that its settings hold.
-pub async fn hold(agent: &Agent, connection: &mut Connection, effect: Effect, attempt: Attempt) -> Result<Hold> {
+pub async fn hold(
+    agent: &Agent,
+    connection: &mut Connection,
+    effect: Effect,
+    attempt: Attempt,
+) -> Result<Hold> {
     hold_from(Source::Wire, agent, connection, effect, attempt).await
 }
 
@@ -86,7 +94,12 @@ pub async fn hold_from(
     attempt: Attempt,
 ) -> Result<Hold> {
     let (method, saved) = choose_method(agent, connection, &effect, &attempt).await?;
-    let params = [effect.0, Param::text(<&str>::from(method)), Param::text(attempt.fingerprint(source)), Json(saved).to_param()];
+    let params = [
+        effect.0,
+        Param::text(<&str>::from(method)),
+        Param::text(attempt.fingerprint(source)),
+        Json(saved).to_param(),
+    ];
     let hold: Hold = connection.run(STORE_SQL, &params).await?.decode()?;
     if !hold.again {
         agent.metrics.count(Outcome::Hold);
@@ -105,7 +118,12 @@ async fn choose_method(
         && let Ok(rerun) = Rerun::prepare(agent, statement.clone(), attempt.run_id).await
     {
         begin_trial(connection, effect);
-        rerun.queue(&mut connection.link.output, attempt.change_id, &attempt.intent, &[]);
+        rerun.queue(
+            &mut connection.link.output,
+            attempt.change_id,
+            &attempt.intent,
+            &[],
+        );
         if end_trial(connection).await?.is_none() {
             return Ok((Method::Rerun, Saved::to_rerun(statement)));
         }
@@ -118,16 +136,26 @@ async fn choose_method(
     let problem = failure::problem(agent, &error).await;
     // What might pass on another try is told as it is.
     let is_passing = error.general_cause().is_some() || problem.code() != Code::SqlError;
-    Err(if is_passing { problem } else { not_repeatable(&problem) })
+    Err(if is_passing {
+        problem
+    } else {
+        not_repeatable(&problem)
+    })
 }
 
 fn not_repeatable(reason: &Problem) -> Problem {
     let reason = reason.message();
-    Problem::new(Cause::NotRepeatable).saying(format!("this write could not be applied as it would be shown: {reason}"))
+    Problem::new(Cause::NotRepeatable).saying(format!(
+        "this write could not be applied as it would be shown: {reason}"
+    ))
 }
 
 fn begin_trial(connection: &mut Connection, effect: &Effect) {
-    send::statement(&mut connection.link.output, "select basalt.trial($1)", std::slice::from_ref(&effect.0));
+    send::statement(
+        &mut connection.link.output,
+        "select basalt.trial($1)",
+        std::slice::from_ref(&effect.0),
+    );
 }
 
 /// The error that spoilt the trial, if any did.

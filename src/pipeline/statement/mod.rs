@@ -32,8 +32,15 @@ struct Call<'a> {
 impl Call<'_> {
     async fn check(&self, mode: Mode) -> Result<rules::Statement> {
         let path = SearchPath::default();
-        match self.agent.checker.check(self.agent, self.sql, mode, &path).await {
-            Ok(mut statements) => statements.pop().ok_or_else(|| Problem::internal("the rules passed no statement")),
+        match self
+            .agent
+            .checker
+            .check(self.agent, self.sql, mode, &path)
+            .await
+        {
+            Ok(mut statements) => statements
+                .pop()
+                .ok_or_else(|| Problem::internal("the rules passed no statement")),
             Err(refused) => Err(self.record(refused.op, &[], refused.problem).await),
         }
     }
@@ -41,16 +48,21 @@ impl Call<'_> {
     /// Whether `error` came from what the rules added to the statement, because a table has changed.
     async fn was_outdated(&self, checked: &rules::Statement, error: &ServerError) -> Result<bool> {
         self.agent.pool.types.forget(checked);
-        let may_be_ours = matches!(error.code(), "42703" | "42P01" | "42501" | "42809" | "42803");
+        let may_be_ours = matches!(
+            error.code(),
+            "42703" | "42P01" | "42501" | "42809" | "42803"
+        );
         Ok(may_be_ours && checked.is_rewritten() && self.agent.checker.refresh(self.agent).await?)
     }
 
     async fn fail(&self, checked: &rules::Statement, problem: Problem) -> Problem {
-        self.record(checked.verdict.op(), &checked.verdict.table_names, problem).await
+        self.record(checked.verdict.op(), &checked.verdict.table_names, problem)
+            .await
     }
 
     async fn fail_on(&self, checked: &rules::Statement, error: &ServerError) -> Problem {
-        self.fail(checked, failure::problem(self.agent, error).await).await
+        self.fail(checked, failure::problem(self.agent, error).await)
+            .await
     }
 
     async fn record(&self, op: Op, tables: &[String], problem: Problem) -> Problem {
@@ -71,7 +83,10 @@ impl Call<'_> {
         if rows > 0 || !checked.verdict.has_row_security() {
             return Vec::new();
         }
-        self.agent.checker.rls_warnings(self.agent, &checked.verdict, Channel::Tool).await
+        self.agent
+            .checker
+            .rls_warnings(self.agent, &checked.verdict, Channel::Tool)
+            .await
     }
 }
 

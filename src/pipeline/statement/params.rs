@@ -39,7 +39,10 @@ impl Types {
 }
 
 pub fn untyped(given: &[Value]) -> Vec<Param> {
-    given.iter().map(|value| values::param(value, Shape::default())).collect()
+    given
+        .iter()
+        .map(|value| values::param(value, Shape::default()))
+        .collect()
 }
 
 pub async fn bind(
@@ -49,9 +52,12 @@ pub async fn bind(
     given: &[Value],
 ) -> Result<Vec<Param>> {
     if given.len() > MAX_PARAMS {
-        return Err(Problem::invalid(format!("params has more than {MAX_PARAMS} values")));
+        return Err(Problem::invalid(format!(
+            "params has more than {MAX_PARAMS} values"
+        )));
     }
-    let needs_types = given.iter().any(Value::is_array) || given.iter().any(Value::is_string) && may_take_json(checked);
+    let needs_types = given.iter().any(Value::is_array)
+        || given.iter().any(Value::is_string) && may_take_json(checked);
     if !needs_types {
         return Ok(untyped(given));
     }
@@ -66,25 +72,38 @@ pub async fn bind(
     }
     let shapes = types.shapes.of(&agent.guard, &type_oids).await?;
     // Naming the type keeps it and the text in step, should the column change meanwhile.
-    let typed = |((value, shape), &type_oid): ((&Value, Shape), &u32)| Param {
+    let to_param = |((value, shape), &type_oid): ((&Value, Shape), &u32)| Param {
         type_oid: if shape.depends_on_type() { type_oid } else { 0 },
         ..values::param(value, shape)
     };
-    Ok(given.iter().zip(shapes).zip(&*type_oids).map(typed).collect())
+    Ok(given
+        .iter()
+        .zip(shapes)
+        .zip(&*type_oids)
+        .map(to_param)
+        .collect())
 }
 
 fn may_take_json(checked: &rules::Statement) -> bool {
     let sql = checked.sql().to_ascii_lowercase();
-    let names_no_columns = matches!(&checked.verdict.kind, Kind::Write(write) if write.op == rules::Op::Insert);
-    let mut columns = checked.verdict.tables.iter().flat_map(|table| &table.columns);
+    let names_no_columns =
+        matches!(&checked.verdict.kind, Kind::Write(write) if write.op == rules::Op::Insert);
+    let mut columns = checked
+        .verdict
+        .tables
+        .iter()
+        .flat_map(|table| &table.columns);
     sql.contains("json")
         || columns.any(|column| {
-            column.readable
-                && (names_no_columns || sql.contains(&column.name.to_ascii_lowercase()))
+            column.readable && (names_no_columns || sql.contains(&column.name.to_ascii_lowercase()))
         })
 }
 
-async fn describe(agent: &Agent, connection: &mut Connection, checked: &rules::Statement) -> Result<Arc<[u32]>> {
+async fn describe(
+    agent: &Agent,
+    connection: &mut Connection,
+    checked: &rules::Statement,
+) -> Result<Arc<[u32]>> {
     let out = &mut connection.link.output;
     send::parse(out, "", checked.text(), &[]);
     send::describe(out, b'S', "");
@@ -94,6 +113,10 @@ async fn describe(agent: &Agent, connection: &mut Connection, checked: &rules::S
         return Err(failure::problem(agent, error).await);
     }
     let type_oids: Arc<[u32]> = replies.parameter_types.into();
-    agent.pool.types.of_params.insert(checked.text().to_owned(), type_oids.clone());
+    agent
+        .pool
+        .types
+        .of_params
+        .insert(checked.text().to_owned(), type_oids.clone());
     Ok(type_oids)
 }

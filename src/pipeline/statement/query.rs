@@ -85,7 +85,8 @@ pub async fn query(agent: &Agent, args: QueryArgs) -> Result<String> {
         let checked = call.check(Mode::Query).await?;
         match fetch(&call, &run, &checked).await {
             Ok(answer) => break (checked, answer),
-            Err(Failed::Statement(error)) if may_retry && call.was_outdated(&checked, &error).await? => {}
+            Err(Failed::Statement(error))
+                if may_retry && call.was_outdated(&checked, &error).await? => {}
             Err(Failed::Connection(_)) if may_retry => {}
             Err(Failed::Statement(error)) => return Err(call.fail_on(&checked, &error).await),
             Err(Failed::Connection(error)) => return Err(error.into()),
@@ -94,7 +95,10 @@ pub async fn query(agent: &Agent, args: QueryArgs) -> Result<String> {
         may_retry = false;
     };
     answer.json.push(b']');
-    let recorded = answer.read.finish(agent, &mut Seen::default(), answer.rows).await?;
+    let recorded = answer
+        .read
+        .finish(agent, &mut Seen::default(), answer.rows)
+        .await?;
     let summary = Summary {
         row_count: answer.rows,
         change_id: recorded.change_id,
@@ -104,7 +108,11 @@ pub async fn query(agent: &Agent, args: QueryArgs) -> Result<String> {
     close_with(answer.json, &summary)
 }
 
-async fn fetch(call: &Call<'_>, run: &Arc<Run>, checked: &rules::Statement) -> Result<Answer, Failed> {
+async fn fetch(
+    call: &Call<'_>,
+    run: &Arc<Run>,
+    checked: &rules::Statement,
+) -> Result<Answer, Failed> {
     let mut lease = call.agent.pool.shared().await?;
     let fetched = exchange(call, run, checked, &mut lease).await;
     // One that was left in the middle of its rows is cancelled and closed.
@@ -119,8 +127,17 @@ async fn exchange(
     connection: &mut Connection,
 ) -> Result<Answer, Failed> {
     let params = params::bind(call.agent, connection, checked, call.params).await?;
-    let read = Read::new(run.clone(), call.sql.into(), checked.verdict.table_names.clone(), values::readable(&params));
-    let mut answer = Answer { json: Vec::with_capacity(512), rows: 0, read };
+    let read = Read::new(
+        run.clone(),
+        call.sql.into(),
+        checked.verdict.table_names.clone(),
+        values::readable(&params),
+    );
+    let mut answer = Answer {
+        json: Vec::with_capacity(512),
+        rows: 0,
+        read,
+    };
     // Execute gets no row limit, as that would forbid parallel plans.
     let out = &mut connection.link.output;
     send::statement(out, "begin read only", &[]);
@@ -134,12 +151,18 @@ async fn exchange(
         match message.tag {
             b'T' => {
                 let mut columns = frames::columns(message.body()).map_err(upstream::Error::from)?;
-                columns.truncate(columns.len().saturating_sub(checked.verdict.hidden_columns()));
+                columns.truncate(
+                    columns
+                        .len()
+                        .saturating_sub(checked.verdict.hidden_columns()),
+                );
                 let writer = row_writer(call.agent, &columns).await?;
                 answer.json.extend_from_slice(br#"{"columns":"#);
                 push_json(&mut answer.json, &writer.names)?;
                 answer.json.extend_from_slice(br#","rows":["#);
-                answer.take_rows(connection, &writer, &checked.verdict.tracked).await?;
+                answer
+                    .take_rows(connection, &writer, &checked.verdict.tracked)
+                    .await?;
             }
             b'E' => error = Some(ServerError::parse(message.body())),
             b'Z' => return error.map_or(Ok(answer), |error| Err(Failed::Statement(error))),
@@ -150,7 +173,12 @@ async fn exchange(
 
 impl Answer {
     /// Returns at the frame that ends the rows, and leaves it unread.
-    async fn take_rows(&mut self, connection: &mut Connection, writer: &RowWriter, tracked: &[Tracked]) -> Result<(), Failed> {
+    async fn take_rows(
+        &mut self,
+        connection: &mut Connection,
+        writer: &RowWriter,
+        tracked: &[Tracked],
+    ) -> Result<(), Failed> {
         let link = &mut connection.link;
         loop {
             let (tag, bytes) = link.wait_for_frame_within(MAX_BYTES).await?;
@@ -166,7 +194,9 @@ impl Answer {
     fn push_row(&mut self, body: &[u8], writer: &RowWriter, tracked: &[Tracked]) -> Result<()> {
         if self.rows == MAX_ROWS {
             let message = format!("the result has more than {MAX_ROWS} rows");
-            return Err(Problem::new(Cause::ReadRowLimit).saying(message).with(Fact::Limit, MAX_ROWS));
+            return Err(Problem::new(Cause::ReadRowLimit)
+                .saying(message)
+                .with(Fact::Limit, MAX_ROWS));
         }
         if self.rows > 0 {
             self.json.push(b',');

@@ -57,8 +57,16 @@ enum Sent {
 /// The result, as JSON text.
 pub async fn write(agent: &Agent, args: WriteArgs) -> Result<String> {
     let intent = argument::intent(args.intent.as_deref().unwrap_or_default())?;
-    let run_id = args.run_id.as_deref().map(|id| argument::id("runId", id)).transpose()?;
-    let approval_id = args.approval_id.as_deref().map(|id| argument::id("approvalId", id)).transpose()?;
+    let run_id = args
+        .run_id
+        .as_deref()
+        .map(|id| argument::id("runId", id))
+        .transpose()?;
+    let approval_id = args
+        .approval_id
+        .as_deref()
+        .map(|id| argument::id("approvalId", id))
+        .transpose()?;
     let patience = patience(&args)?;
     let approved = match approval_id {
         Some(id) => Some(holds::load(agent, id).await?),
@@ -84,7 +92,15 @@ pub async fn write(agent: &Agent, args: WriteArgs) -> Result<String> {
     };
     let outcome = match sent {
         Ok(Sent::Applied(applied)) => Ok((applied, started)),
-        Ok(Sent::Held(hold)) => Box::pin(apply_once_signed(agent, &hold, patience, approval_id.is_some())).await,
+        Ok(Sent::Held(hold)) => {
+            Box::pin(apply_once_signed(
+                agent,
+                &hold,
+                patience,
+                approval_id.is_some(),
+            ))
+            .await
+        }
         Ok(Sent::Failed(error)) => return Err(call.fail_on(&checked, &error).await),
         Err(problem) => Err(problem),
     };
@@ -100,15 +116,25 @@ fn patience(args: &WriteArgs) -> Result<Duration> {
     if args.approval.is_some() && args.approval_id.is_none() {
         return Err(Problem::invalid("approval needs approvalId"));
     }
-    let default = if args.approval_id.is_some() { DEFAULT_WAIT_SECONDS } else { 0 };
+    let default = if args.approval_id.is_some() {
+        DEFAULT_WAIT_SECONDS
+    } else {
+        0
+    };
     match args.wait_for_approval.unwrap_or(default) {
         seconds @ ..=MAX_WAIT_SECONDS => Ok(Duration::from_secs(seconds)),
-        _ => Err(Problem::invalid(format!("waitForApproval must be from 0 to {MAX_WAIT_SECONDS}"))),
+        _ => Err(Problem::invalid(format!(
+            "waitForApproval must be from 0 to {MAX_WAIT_SECONDS}"
+        ))),
     }
 }
 
 /// Sends the write, and once more if it failed only because the schema had just changed.
-async fn send_current(call: &Call<'_>, checked: &mut rules::Statement, source: Source) -> Result<Sent> {
+async fn send_current(
+    call: &Call<'_>,
+    checked: &mut rules::Statement,
+    source: Source,
+) -> Result<Sent> {
     match send_write(call, checked, source).await? {
         Sent::Failed(error) if call.was_outdated(checked, &error).await? => {
             *checked = call.check(Mode::Write).await?;
@@ -138,7 +164,11 @@ async fn send_write(call: &Call<'_>, checked: &rules::Statement, source: Source)
             run_id: call.run.id,
             intent: call.intent.unwrap_or_default(),
             op: checked.verdict.op().as_str(),
-            statement: &Statement { sql: call.sql.into(), params, answer_form: Vec::new() },
+            statement: &Statement {
+                sql: call.sql.into(),
+                params,
+                answer_form: Vec::new(),
+            },
             target: holds::target_of(checked),
             versions: &versions,
             alone: true,
@@ -170,7 +200,12 @@ impl Write<'_> {
 
     async fn conclude(&self, mut lease: Lease, replies: Replies) -> Result<Sent> {
         let agent = self.call.agent;
-        let answer = replies.results.get(1).map(upstream::Rows::to_frames).unwrap_or_default().freeze();
+        let answer = replies
+            .results
+            .get(1)
+            .map(upstream::Rows::to_frames)
+            .unwrap_or_default()
+            .freeze();
         let effect = replies.notices.iter().find_map(Effect::from_notice);
         if let (Some(effect), Some(_)) = (effect, &replies.error) {
             let attempt = Attempt {
@@ -182,13 +217,23 @@ impl Write<'_> {
                 rows_digest: 0,
                 answer,
             };
-            let hold = Box::pin(holds::hold_from(self.source, agent, &mut lease, effect, attempt)).await;
+            let hold = Box::pin(holds::hold_from(
+                self.source,
+                agent,
+                &mut lease,
+                effect,
+                attempt,
+            ))
+            .await;
             lease.keep();
             return Ok(Sent::Held(hold?.into()));
         }
         lease.keep();
         let Some(error) = replies.error else {
-            let rows = replies.results.get(2).and_then(|shown| shown.text(0, 0)?.parse().ok());
+            let rows = replies
+                .results
+                .get(2)
+                .and_then(|shown| shown.text(0, 0)?.parse().ok());
             return Ok(self.applied(rows.unwrap_or(0), &answer));
         };
         Ok(match holds::held_before(&error) {
@@ -201,7 +246,11 @@ impl Write<'_> {
     /// ledger takes a change id once, so a second stamp waits for the first, and fails if it committed.
     async fn settle(&self) -> Result<Sent> {
         let (agent, change_id) = (self.call.agent, self.stamp.change_id);
-        let unknown = || Problem::new(Cause::OutcomeUnknown).with(Fact::Change, change_id).with(Fact::Run, self.stamp.run_id);
+        let unknown = || {
+            Problem::new(Cause::OutcomeUnknown)
+                .with(Fact::Change, change_id)
+                .with(Fact::Run, self.stamp.run_id)
+        };
         let mut lease = agent.pool.shared().await.map_err(|_| unknown())?;
         let replies = self.exchange(&mut lease).await.map_err(|_| unknown())?;
         let was_stamped = !replies.results.is_empty();
@@ -216,7 +265,12 @@ impl Write<'_> {
     }
 
     fn applied(&self, rows: u64, replies: &[u8]) -> Sent {
-        let Stamp { change_id, run_id, op, .. } = self.stamp;
+        let Stamp {
+            change_id,
+            run_id,
+            op,
+            ..
+        } = self.stamp;
         self.call.agent.metrics.count(Outcome::Write);
         self.call.agent.metrics.rows_written(rows);
         Sent::Applied(Applied::new(change_id, run_id, op, rows, replies))
@@ -224,14 +278,21 @@ impl Write<'_> {
 }
 
 /// The call names a hold: it must be the write that was held.
-async fn present(call: &Call<'_>, checked: &rules::Statement, mut hold: Hold, code: Option<&str>) -> Result<Sent> {
+async fn present(
+    call: &Call<'_>,
+    checked: &rules::Statement,
+    mut hold: Hold,
+    code: Option<&str>,
+) -> Result<Sent> {
     if hold.run_id != call.run.id || !is_held_statement(call, checked, &hold).await? {
         return Err(hold.failure(Cause::ApprovalDifferentWrite));
     }
     if let Some(code) = code {
         let redeemed = signing::redeem_code(call.agent, hold.id, Purpose::Hold, code).await;
         hold.request = redeemed.map_err(|problem| match problem.cause() {
-            cause @ (Cause::ApprovalBadSignature | Cause::ApprovalPasskeyRevoked) => hold.linked(call.agent, cause),
+            cause @ (Cause::ApprovalBadSignature | Cause::ApprovalPasskeyRevoked) => {
+                hold.linked(call.agent, cause)
+            }
             _ => problem,
         })?;
     }
@@ -239,17 +300,28 @@ async fn present(call: &Call<'_>, checked: &rules::Statement, mut hold: Hold, co
 }
 
 /// Parameters may be given as at first, or in the text form that `list_pending` shows.
-async fn is_held_statement(call: &Call<'_>, checked: &rules::Statement, hold: &Hold) -> Result<bool> {
+async fn is_held_statement(
+    call: &Call<'_>,
+    checked: &rules::Statement,
+    hold: &Hold,
+) -> Result<bool> {
     if hold.statement.as_deref().map(str::trim) != Some(call.sql.trim()) {
         return Ok(false);
     }
-    let held = hold.params.as_ref().and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+    let stored = hold
+        .params
+        .as_ref()
+        .and_then(Value::as_array)
+        .map_or(&[][..], Vec::as_slice);
     let are_held = |params: &[upstream::Param]| {
-        values::readable(params).iter().map(Option::as_deref).eq(held.iter().map(Value::as_str))
+        values::readable(params)
+            .iter()
+            .map(Option::as_deref)
+            .eq(stored.iter().map(Value::as_str))
     };
     let plain = params::untyped(call.params);
-    if plain.len() != held.len() || are_held(&plain) {
-        return Ok(plain.len() == held.len());
+    if plain.len() != stored.len() || are_held(&plain) {
+        return Ok(plain.len() == stored.len());
     }
     let mut lease = call.agent.pool.shared().await?;
     let typed = params::bind(call.agent, &mut lease, checked, call.params).await;
@@ -258,9 +330,18 @@ async fn is_held_statement(call: &Call<'_>, checked: &rules::Statement, hold: &H
 }
 
 /// Also returns when the wait ended, which is when the write's duration starts.
-async fn apply_once_signed(agent: &Agent, hold: &Hold, patience: Duration, was_named: bool) -> Result<(Applied, Instant)> {
+async fn apply_once_signed(
+    agent: &Agent,
+    hold: &Hold,
+    patience: Duration,
+    was_named: bool,
+) -> Result<(Applied, Instant)> {
     // With no key nobody can sign, and the person needs to hear that now.
-    let patience = if hold.request.has_key { patience } else { Duration::ZERO };
+    let patience = if hold.request.has_key {
+        patience
+    } else {
+        Duration::ZERO
+    };
     if holds::wait(agent, hold, patience).await? {
         let started = Instant::now();
         Ok((holds::apply_for_tool(agent, hold).await?, started))
@@ -271,11 +352,20 @@ async fn apply_once_signed(agent: &Agent, hold: &Hold, patience: Duration, was_n
     }
 }
 
-async fn render(call: &Call<'_>, checked: &rules::Statement, applied: &Applied, started: Instant) -> Result<String> {
+async fn render(
+    call: &Call<'_>,
+    checked: &rules::Statement,
+    applied: &Applied,
+    started: Instant,
+) -> Result<String> {
     let duration_ms = started.elapsed().as_millis();
     let returns = matches!(&checked.verdict.kind, rules::Kind::Write(write) if write.returning);
     // The write has committed, so nothing from here on may turn it into an error.
-    let returning = if returns { returning(call.agent, applied).await } else { None };
+    let returning = if returns {
+        returning(call.agent, applied).await
+    } else {
+        None
+    };
     let summary = Summary {
         applied,
         duration_ms,
@@ -291,7 +381,10 @@ async fn returning(agent: &Agent, applied: &Applied) -> Option<Vec<u8>> {
     let columns = frames::columns(applied.description.as_deref()?).ok()?;
     let writer = row_writer(agent, &columns).await.ok()?;
     let mut json = br#"{"returning":["#.to_vec();
-    for (index, frame) in frames::all(&applied.answer).filter(|frame| frame.tag == b'D').enumerate() {
+    for (index, frame) in frames::all(&applied.answer)
+        .filter(|frame| frame.tag == b'D')
+        .enumerate()
+    {
         if index > 0 {
             json.push(b',');
         }
