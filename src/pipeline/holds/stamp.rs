@@ -83,7 +83,7 @@ impl Stamp<'_> {
             match &param.value {
                 Some(text) => {
                     sql +=
-                        &postgres_protocol::escape::escape_literal(&String::from_utf8_lossy(text))
+                        &postgres_protocol::escape::escape_literal(&String::from_utf8_lossy(text));
                 }
                 None => sql += "null",
             }

@@ -52,7 +52,13 @@ impl Call<'_> {
             error.code(),
             "42703" | "42P01" | "42501" | "42809" | "42803"
         );
-        Ok(may_be_ours && checked.is_rewritten() && self.agent.checker.refresh(self.agent).await?)
+        Ok(may_be_ours
+            && checked.is_rewritten()
+            && self
+                .agent
+                .checker
+                .is_outdated(self.agent, &checked.verdict)
+                .await?)
     }
 
     async fn fail(&self, checked: &rules::Statement, problem: Problem) -> Problem {

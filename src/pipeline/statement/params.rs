@@ -95,7 +95,8 @@ fn may_take_json(checked: &rules::Statement) -> bool {
         .flat_map(|table| &table.columns);
     sql.contains("json")
         || columns.any(|column| {
-            column.readable && (names_no_columns || sql.contains(&column.name.to_ascii_lowercase()))
+            column.holds_json
+                && (names_no_columns || sql.contains(&column.name.to_ascii_lowercase()))
         })
 }
 
