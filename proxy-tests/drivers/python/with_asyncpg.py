@@ -10,7 +10,9 @@ import steps
 async def main():
     # No URL: it reads the PG* variables.
     async with asyncpg.create_pool(min_size=1, max_size=3) as pool:
-        rows = await asyncio.gather(*(pool.fetchrow("select * from customers where id = $1", n) for n in range(1, 9)))
+        rows = await asyncio.gather(
+            *(pool.fetchrow("select * from customers where id = $1", n) for n in range(1, 9))
+        )
         assert [list(row.keys()) for row in rows] == [steps.COLUMNS] * 8
         assert await pool.fetchval("select $1::tier[]", ["gold"]) == ["gold"]
         async with pool.acquire() as db:
@@ -19,10 +21,15 @@ async def main():
 
 async def work(db):
     async with db.transaction(isolation="repeatable_read", readonly=True):
-        assert sum([row["id"] async for row in db.cursor("select * from events", prefetch=500)]) == steps.EVENT_TOTAL
+        assert (
+            sum([row["id"] async for row in db.cursor("select * from events", prefetch=500)])
+            == steps.EVENT_TOTAL
+        )
 
     async with db.transaction():
-        await db.execute("update customers set name = $1, tags = $2, balance = $3 where id = 1", *steps.RENAMED.values())
+        await db.execute(
+            "update customers set name = $1, tags = $2, balance = $3 where id = 1", *steps.RENAMED.values()
+        )
         with suppress(LookupError):
             async with db.transaction():
                 await db.execute("update customers set name = 'Wrong' where id = 2")
@@ -38,12 +45,16 @@ async def work(db):
 
     async with db.transaction():
         order = await db.fetchval("insert into orders (customer_id) values ($1) returning id", 1)
-        await db.executemany("insert into order_lines (order_id, sku) values ($1, $2)", [(order, "tea"), (order, "jam")])
+        await db.executemany(
+            "insert into order_lines (order_id, sku) values ($1, $2)", [(order, "tea"), (order, "jam")]
+        )
         await db.execute("delete from cart_items where id = $1", 1)
     print("placed order", order)
 
     # One implicit transaction, which ends at the Sync.
-    await db.executemany("update customers set tier = $1 where id = $2", [("gold", n) for n in steps.TO_PROMOTE])
+    await db.executemany(
+        "update customers set tier = $1 where id = $2", [("gold", n) for n in steps.TO_PROMOTE]
+    )
 
     await db.execute("set basalt.wait = 0")
     with steps.fails_with("BS002") as caught:

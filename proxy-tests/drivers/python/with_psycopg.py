@@ -15,15 +15,23 @@ with ThreadPoolExecutor(4) as pool:
     assert list(pool.map(name_of, range(1, 9))) == [f"Customer {n}" for n in range(1, 9)]
 
 with psycopg.connect(steps.URL) as db:
-    assert [column.name for column in db.execute("select * from customers", binary=True).description] == steps.COLUMNS
+    assert [
+        column.name for column in db.execute("select * from customers", binary=True).description
+    ] == steps.COLUMNS
     assert psycopg.types.enum.EnumInfo.fetch(db, "tier").labels == ["basic", "gold"]
     with db.cursor("events") as cursor:
         cursor.itersize = 1000
-        assert sum(row[0] for row in cursor.execute("select * from events where id > %s", [0])) == steps.EVENT_TOTAL
+        assert (
+            sum(row[0] for row in cursor.execute("select * from events where id > %s", [0]))
+            == steps.EVENT_TOTAL
+        )
     db.commit()
 
     with db.transaction():
-        db.execute("update customers set name = %(name)b, tags = %(tags)b, balance = %(balance)b where id = 1", steps.RENAMED)
+        db.execute(
+            "update customers set name = %(name)b, tags = %(tags)b, balance = %(balance)b where id = 1",
+            steps.RENAMED,
+        )
         with db.transaction():
             db.execute("update customers set name = 'Wrong' where id = 2")
             raise psycopg.Rollback
@@ -43,7 +51,9 @@ with psycopg.connect(steps.URL) as db:
         db.execute("delete from cart_items where id = %s", [1])
     print("placed order", order)
 
-    db.cursor().executemany("update customers set tier = %s where id = %s", [("gold", n) for n in steps.TO_PROMOTE])
+    db.cursor().executemany(
+        "update customers set tier = %s where id = %s", [("gold", n) for n in steps.TO_PROMOTE]
+    )
     db.execute("select 1")
     db.commit()
 

@@ -20,7 +20,10 @@ with db, db.cursor("events") as stream:
 
 cursor = db.cursor()
 with db:
-    cursor.execute("update customers set name = %(name)s, tags = %(tags)s, balance = %(balance)s where id = 1", steps.RENAMED)
+    cursor.execute(
+        "update customers set name = %(name)s, tags = %(tags)s, balance = %(balance)s where id = 1",
+        steps.RENAMED,
+    )
     cursor.execute("savepoint second; update customers set name = 'Wrong' where id = 2; rollback to second")
 
 with steps.fails_with("BS007"), db:
@@ -34,12 +37,16 @@ with steps.fails_with("BS004"), db:
 with db:
     cursor.execute("insert into orders (customer_id) values (%s) returning id", [1])
     (order,) = cursor.fetchone()
-    execute_values(cursor, "insert into order_lines (order_id, sku) values %s", [(order, "tea"), (order, "jam")])
+    execute_values(
+        cursor, "insert into order_lines (order_id, sku) values %s", [(order, "tea"), (order, "jam")]
+    )
     cursor.execute("delete from cart_items where id = %s", [1])
 print("placed order", order)
 
 with db:
-    execute_batch(cursor, "update customers set tier = %s where id = %s", [("gold", n) for n in steps.TO_PROMOTE])
+    execute_batch(
+        cursor, "update customers set tier = %s where id = %s", [("gold", n) for n in steps.TO_PROMOTE]
+    )
 
 with db:
     cursor.execute("set basalt.wait = 0")

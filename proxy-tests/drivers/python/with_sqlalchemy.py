@@ -40,7 +40,9 @@ def work(connection):
         third.balance = 1
 
     with session.begin():
-        order = tables.orders(customer_id=1, order_lines_collection=[tables.order_lines(sku=sku) for sku in ["tea", "jam"]])
+        order = tables.orders(
+            customer_id=1, order_lines_collection=[tables.order_lines(sku=sku) for sku in ["tea", "jam"]]
+        )
         session.add(order)
         session.delete(session.get(tables.cart_items, 1))
         session.flush()
@@ -50,7 +52,9 @@ def work(connection):
     print("placed order", order_id)
 
     with session.begin():
-        for customer in session.scalars(select(tables.customers).where(tables.customers.id.in_(steps.TO_PROMOTE))):
+        for customer in session.scalars(
+            select(tables.customers).where(tables.customers.id.in_(steps.TO_PROMOTE))
+        ):
             customer.tier = "gold"
 
     with session.begin():
@@ -63,7 +67,9 @@ def work(connection):
 
 
 async def main():
-    engine = create_async_engine(make_url(steps.URL).set(drivername=f"postgresql+{sys.argv[1]}"), pool_pre_ping=True)
+    engine = create_async_engine(
+        make_url(steps.URL).set(drivername=f"postgresql+{sys.argv[1]}"), pool_pre_ping=True
+    )
     async with engine.connect() as connection:
         assert await connection.scalar(text("select count(*) from customers")) == 100
     async with engine.connect() as connection:

@@ -89,25 +89,18 @@ pub async fn list(agent: &Agent, args: ListArgs) -> Result<Page<Item>> {
         newest_first: !paging.ascending,
         max: paging.fetch(),
     };
-    let mut open = Vec::new();
+    let id = |open: &Open| open.request().id;
+    let mut pages = Vec::new();
     if args.kind != Some(Kind::Revert) && args.status != Some(Stage::Applying) {
         let holds = agent.guard.open_holds(run_id, window).await?;
-        open.extend(holds.into_iter().map(|hold| Open::Hold(hold.into())));
+        pages.push(paging.page(holds.into_iter().map(|hold| Open::Hold(hold.into())).collect(), id));
     }
     if args.kind != Some(Kind::Approval) && args.status != Some(Stage::Approved) && run_id.is_none()
     {
         let reverts = agent.guard.open_reverts(window).await?;
-        open.extend(
-            reverts
-                .into_iter()
-                .map(|revert| Open::Revert(revert.into())),
-        );
+        pages.push(paging.page(reverts.into_iter().map(|revert| Open::Revert(revert.into())).collect(), id));
     }
-    open.sort_by_key(|open| open.request().id);
-    if window.newest_first {
-        open.reverse();
-    }
-    let page = paging.page(open, |open| open.request().id);
+    let page = paging.merge(pages, id);
     let mut items = Vec::with_capacity(page.items.len());
     for open in page.items {
         let mut request = open.request().clone();
