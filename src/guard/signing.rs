@@ -69,6 +69,7 @@ pub enum Algorithm {
 /// The public half of a key, and the one origin on which it may sign.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_field_names, reason = "WebAuthn's name")]
 pub struct Credential {
     pub kind: KeyKind,
     pub label: String,
@@ -111,6 +112,8 @@ pub struct SignedRequest {
     pub purpose: Purpose,
     pub install_id: Uuid,
     pub subject_hash: String,
+    /// Of the hold or allowance as it is stored today, until its values are pruned.
+    pub subject_hash_now: Option<String>,
     pub expires_at: Timestamp,
     pub key_id: Uuid,
     pub digests: Vec<Base64>,

@@ -1,5 +1,10 @@
 -- The life of a request: opened, signed or rejected, then spent.
 
+create or replace function basalt_guard.subject_hash(subject jsonb) returns bytea
+language sql stable strict set search_path = pg_catalog, pg_temp as $$
+  select sha256(convert_to(subject::text, 'UTF8'))
+$$;
+
 -- `subject` is everything that the signature stands for, and must not change afterwards.
 create or replace function basalt_guard.open_request(
   id uuid, purpose text, agent text, subject jsonb, expires_at timestamptz
@@ -9,7 +14,7 @@ create or replace function basalt_guard.open_request(
     sha256(convert_to(concat_ws(E'\n', 'basalt-request.1', purpose, (select i.id from basalt_guard.install i),
       id, agent, encode(subject_hash, 'hex'), (extract(epoch from expires_at) * 1000000)::bigint), 'UTF8')),
     expires_at
-  from sha256(convert_to(subject::text, 'UTF8')) subject_hash
+  from basalt_guard.subject_hash(subject) subject_hash
 $$;
 
 -- A signed undo or sign-in outlives the time that there was to sign it; a hold or an allowance does not.

@@ -74,6 +74,9 @@ language sql stable security definer set search_path = pg_catalog, pg_temp as $$
   select coalesce(jsonb_agg(jsonb_build_object(
     'id', r.id, 'purpose', r.purpose, 'installId', (select i.id from basalt_guard.install i),
     'subjectHash', encode(r.subject_hash, 'hex'), 'expiresAt', r.expires_at, 'choice', r.choice, 'keyId', s.key_id,
+    'subjectHashNow', encode(basalt_guard.subject_hash(coalesce(
+      (select basalt_guard.hold_subject(h) from basalt_guard.holds h where h.id = r.id),
+      (select basalt_guard.allowance_subject(a) from basalt_guard.allowances a where a.id = r.id))), 'hex'),
     'digests', array(select basalt_guard.to_base64url(digest) from unnest(s.digests) digest),
     'authenticatorData', basalt_guard.to_base64url(s.authenticator_data),
     'clientDataJson', basalt_guard.to_base64url(s.client_data),

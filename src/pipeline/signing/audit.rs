@@ -60,6 +60,12 @@ fn fault(agent: &str, request: &SignedRequest, keys: &[Key]) -> Option<&'static 
         || !request.digests.contains(&digest(agent, request))
     {
         Some("was given for something else")
+    } else if request
+        .subject_hash_now
+        .as_ref()
+        .is_some_and(|now| *now != request.subject_hash)
+    {
+        Some("was given for other contents than are stored now")
     } else if client["origin"] != credential.origin || !data.starts_with(&sha256(&credential.rp_id))
     {
         Some("was made on another origin")
