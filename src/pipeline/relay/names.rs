@@ -1,0 +1,136 @@
+//! The server's prepared statements or portals, by name.
+//!
+//! A name enters when the server has confirmed it. Until then it is a proposal, which only its own
+//! segment may use. A name that the server has dropped can stay a while without harm, because using
+//! it fails there.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+/// Postgres cuts names to this length, so two longer ones can be the same name.
+const NAME_BYTES: usize = 63;
+pub const MAX_NAMES: usize = 20_000;
+
+pub struct Names<T> {
+    unnamed: Option<Arc<T>>,
+    named: HashMap<Box<[u8]>, Arc<T>, foldhash::fast::RandomState>,
+    proposed: VecDeque<Proposal<T>>,
+}
+
+struct Proposal<T> {
+    name: Box<[u8]>,
+    segment: u64,
+    value: Arc<T>,
+}
+
+/// An earlier segment is defining the name, and may yet fail to.
+pub struct Unsettled;
+
+impl<T> Default for Names<T> {
+    fn default() -> Self {
+        Self { unnamed: None, named: HashMap::default(), proposed: VecDeque::new() }
+    }
+}
+
+impl<T> Names<T> {
+    pub fn find(&self, name: &[u8], segment: u64) -> Result<Option<Arc<T>>, Unsettled> {
+        let name = significant(name);
+        match self.proposed.iter().rev().find(|proposal| *proposal.name == *name) {
+            Some(proposal) if proposal.segment == segment => Ok(Some(Arc::clone(&proposal.value))),
+            Some(_) => Err(Unsettled),
+            None if name.is_empty() => Ok(self.unnamed.clone()),
+            None => Ok(self.named.get(name).cloned()),
+        }
+    }
+
+    pub fn has_room_for(&self, name: &[u8]) -> bool {
+        name.is_empty() || self.named.len() < MAX_NAMES
+    }
+
+    pub fn propose(&mut self, name: &[u8], segment: u64, value: Arc<T>) {
+        self.proposed.push_back(Proposal { name: significant(name).into(), segment, value });
+    }
+
+    /// The oldest proposal succeeded.
+    pub fn confirm(&mut self) {
+        match self.proposed.pop_front() {
+            Some(Proposal { name, value, .. }) if name.is_empty() => self.unnamed = Some(value),
+            Some(Proposal { name, value, .. }) => drop(self.named.insert(name, value)),
+            None => {}
+        }
+    }
+
+    /// The oldest proposal failed or was skipped.
+    pub fn withdraw(&mut self) {
+        self.proposed.pop_front();
+    }
+
+    /// Changes what we know about whatever [`Self::find`] finds. The server's own stays as it is.
+    pub fn update(&mut self, name: &[u8], value: Arc<T>) {
+        let name = significant(name);
+        let slot = match self.proposed.iter_mut().rev().find(|proposal| *proposal.name == *name) {
+            Some(proposal) => Some(&mut proposal.value),
+            None if name.is_empty() => self.unnamed.as_mut(),
+            None => self.named.get_mut(name),
+        };
+        if let Some(slot) = slot {
+            *slot = value;
+        }
+    }
+
+    pub fn remove(&mut self, name: &[u8]) {
+        if name.is_empty() {
+            self.unnamed = None;
+        } else {
+            self.named.remove(significant(name));
+        }
+    }
+
+    pub fn retain_named(&mut self, mut keep: impl FnMut(&T) -> bool) {
+        if !self.named.is_empty() {
+            self.named.retain(|_, value| keep(value));
+        }
+    }
+}
+
+fn significant(name: &[u8]) -> &[u8] {
+    &name[..name.len().min(NAME_BYTES)]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn found(names: &Names<u32>, name: &[u8], segment: u64) -> Option<Option<u32>> {
+        names.find(name, segment).ok().map(|value| value.as_deref().copied())
+    }
+
+    #[test]
+    fn a_proposal_is_usable_only_in_its_own_segment() {
+        let mut names = Names::default();
+        names.propose(b"s", 1, Arc::new(1));
+        assert_eq!(found(&names, b"s", 1), Some(Some(1)));
+        assert_eq!(found(&names, b"s", 2), None);
+        names.confirm();
+        assert_eq!(found(&names, b"s", 2), Some(Some(1)));
+    }
+
+    #[test]
+    fn a_failed_redefinition_leaves_the_first() {
+        let mut names = Names::default();
+        names.propose(b"s", 1, Arc::new(1));
+        names.propose(b"s", 1, Arc::new(2));
+        names.confirm();
+        names.withdraw();
+        assert_eq!(found(&names, b"s", 2), Some(Some(1)));
+    }
+
+    #[test]
+    fn names_that_differ_after_63_bytes_are_one_name() {
+        let mut names = Names::default();
+        names.propose(&[b'a'; 70], 1, Arc::new(1));
+        names.confirm();
+        assert_eq!(found(&names, &[b'a'; 63], 2), Some(Some(1)));
+        assert_eq!(found(&names, &[b'a'; 62], 2), Some(None));
+    }
+}

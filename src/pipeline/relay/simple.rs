@@ -1,0 +1,148 @@
+//! The simple protocol's Query. It stays a Query, with our statements spliced into its text, so its
+//! implicit transaction behaves as the client expects.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::{BufMut, Bytes};
+
+use super::admission::{Refusal, Subject};
+use super::extended::FAILING_SQL;
+use super::prepared::{Portal, Prepared};
+use super::queue::{Asker, Boundary, Expected, Own};
+use super::{End, Progress, Relay};
+use crate::rules::{self, Kind, Mode, Statement};
+use crate::upstream::{Fields, frames};
+
+/// Postgres commits a Query before it completes the last statement. With this one last, a write's
+/// row count is known even if the commit is held.
+const TRAILER_SQL: &str = "SELECT";
+
+/// The text of a Query that is being put together.
+#[derive(Default)]
+struct Script {
+    text: String,
+    counted_bytes: usize,
+    counted_characters: usize,
+}
+
+impl Relay {
+    pub(super) async fn take_query(&mut self, mut fields: Fields<'_>) -> Result<Progress, End> {
+        let sql = fields.cstr()?;
+        if !fields.rest().is_empty() {
+            return Err(frames::FrameError::Malformed.into());
+        }
+        match self.check(sql).await {
+            Ok(statements) => self.inbox.defer(statements.into()),
+            Err(refusal) => self.refuse_query(*refusal),
+        }
+        Ok(Progress::Sent)
+    }
+
+    /// Sends statements up to the first COMMIT of a write: if that is held and then approved, those
+    /// after it must still run.
+    pub(super) async fn send_statements(&mut self, mut statements: VecDeque<Statement>) -> Progress {
+        if !self.may_send_all(&statements) {
+            self.inbox.defer(statements);
+            return Progress::Blocked;
+        }
+        let mut script = Script::default();
+        if statements.is_empty() {
+            self.expect_in_query(Expected::Result(super::admission::Execution::default()));
+        }
+        while let Some(statement) = statements.pop_front() {
+            let commits_writes = matches!(statement.verdict.kind, Kind::Commit { .. }) && self.ahead.writes() > 0;
+            if let Err(refusal) = self.add_statement(&mut script, statement, statements.is_empty()).await {
+                script.add(FAILING_SQL);
+                self.expect_in_query(Expected::Refusal(refusal));
+                statements.clear();
+            } else if commits_writes {
+                break;
+            }
+        }
+        if !self.ahead.in_block() && self.ahead.writes() > 0 {
+            script.add(TRAILER_SQL);
+            self.expect_in_query(Expected::Own(Own::Trailer));
+        }
+        if statements.is_empty() {
+            self.end_query(&script.text, Asker::Client);
+        } else {
+            self.end_query(&script.text, Asker::Relay);
+            self.inbox.defer(statements);
+        }
+        Progress::Sent
+    }
+
+    fn may_send_all(&mut self, statements: &VecDeque<Statement>) -> bool {
+        // A FETCH may name a portal that an earlier segment is still binding.
+        statements.iter().all(|statement| match &statement.verdict.kind {
+            Kind::Fetch { name } => self.portals.find(name.as_bytes(), self.queue.segment()).is_ok(),
+            kind => self.may_send(Some(kind)),
+        })
+    }
+
+    async fn add_statement(&mut self, script: &mut Script, statement: Statement, last: bool) -> Result<(), Box<Refusal>> {
+        // An earlier statement of this Query may have changed the search path.
+        let statement = if self.is_current(&statement) {
+            Some(statement)
+        } else {
+            Box::pin(self.check_again(&statement)).await?
+        };
+        let portal = Arc::new(Portal::new(Arc::new(Prepared::new(statement, Vec::new())), Bytes::new()));
+        let source = self.source_of(&portal).unwrap_or_default();
+        let admitted = self.admit(&portal, source, last).await;
+        let mut execution = admitted.map_err(|problem| Refusal { problem, subject: Subject::of(&portal) })?;
+        if let Some(write) = &execution.write {
+            script.add(&write.stamp().sql());
+            self.expect_in_query(Expected::Own(Own::Stamp));
+        }
+        execution.offset = script.add(portal.statement().map_or("", Statement::text));
+        self.expect_in_query(Expected::Result(execution));
+        Ok(())
+    }
+
+    pub(super) fn refuse_query(&mut self, refusal: Refusal) {
+        self.expect_in_query(Expected::Refusal(Box::new(refusal)));
+        self.end_query(FAILING_SQL, Asker::Client);
+    }
+
+    fn end_query(&mut self, text: &str, asker: Asker) {
+        frames::put(&mut self.server.link.output, b'Q', |out| {
+            out.put_slice(text.as_bytes());
+            out.put_u8(0);
+        });
+        self.expect_in_query(Expected::Ready(Boundary::Query(asker)));
+    }
+
+    fn expect_in_query(&mut self, expected: Expected) {
+        self.queue.push(expected, self.inbox.place(), true);
+    }
+
+    pub(super) async fn check(&self, sql: &[u8]) -> Result<Vec<Statement>, Box<Refusal>> {
+        let text = rules::utf8(sql).map_err(|problem| Refusal { problem, subject: Subject::of_text(sql) })?;
+        let checked = self.agent.checker.check(&self.agent, text, Mode::Wire, &self.ahead.settings().search_path);
+        checked.await.map_err(|refused| Box::new(Refusal::of_text(sql, *refused)))
+    }
+
+    pub(super) async fn check_again(&self, statement: &Statement) -> Result<Option<Statement>, Box<Refusal>> {
+        Ok(self.check(statement.sql().as_bytes()).await?.pop())
+    }
+
+    pub(super) fn is_current(&self, statement: &Statement) -> bool {
+        self.agent.checker.is_current(&statement.verdict, &self.ahead.settings().search_path)
+    }
+}
+
+impl Script {
+    /// Returns how many characters come before the statement, which is how Postgres places an error.
+    fn add(&mut self, statement: &str) -> usize {
+        if !self.text.is_empty() {
+            // The text so far may end in a line comment.
+            self.text.push_str("\n;");
+            self.counted_characters += self.text[self.counted_bytes..].chars().count();
+            self.counted_bytes = self.text.len();
+        }
+        self.text.push_str(statement);
+        self.counted_characters
+    }
+}
