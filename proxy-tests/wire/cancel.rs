@@ -45,7 +45,9 @@ fn a_wrong_or_old_key_cancels_nothing() {
     assert_eq!(sleepers(&stack), "1");
 
     drop(raw);
-    wait_until("the query of a client that left is stopped", || sleepers(&stack) == "0");
+    wait_until("the query of a client that left is stopped", || {
+        sleepers(&stack) == "0"
+    });
 }
 
 #[test]
@@ -53,7 +55,11 @@ fn a_cancel_ends_a_wait_for_approval() {
     let stack = Stack::crm();
     let person = Person::of(&stack);
     let mut raw = writer(&stack);
-    raw.send(&Frames::new().query("set basalt.wait = '5min'").query("delete from leads where id = 50"));
+    raw.send(
+        &Frames::new()
+            .query("set basalt.wait = '5min'")
+            .query("delete from leads where id = 50"),
+    );
     let notice = raw.until(b'N');
     raw.cancel(&stack.wire_url());
     raw.until(b'Z').are("E(57014) Z(I)");
@@ -65,11 +71,19 @@ fn a_cancel_ends_a_wait_for_approval() {
 fn a_client_that_leaves_mid_transaction_commits_nothing() {
     let stack = Stack::crm();
     let mut raw = writer(&stack);
-    raw.send(&Frames::new().run("update leads set score = 1 where id = 1", &[]).flush());
+    raw.send(
+        &Frames::new()
+            .run("update leads set score = 1 where id = 1", &[])
+            .flush(),
+    );
     raw.until(b'C');
     drop(raw);
-    writer(&stack).query("begin; update leads set score = 1 where id = 2").ok();
-    stack.admin().run("select from leads where id <= 2 for update");
+    writer(&stack)
+        .query("begin; update leads set score = 1 where id = 2")
+        .ok();
+    stack
+        .admin()
+        .run("select from leads where id <= 2 for update");
     assert_eq!(count(&stack, "leads where score = 1"), 0);
 }
 
@@ -77,7 +91,8 @@ fn a_client_that_leaves_mid_transaction_commits_nothing() {
 fn a_stopping_engine_lets_open_transactions_finish() {
     let mut stack = Stack::crm();
     let (mut idle, mut busy) = (writer(&stack), writer(&stack));
-    busy.query("begin; update leads set score = 1 where id = 1").ok();
+    busy.query("begin; update leads set score = 1 where id = 1")
+        .ok();
     stack.engine().signal(Signal::SIGTERM);
     idle.until_end().are("E(57P01)");
     busy.query("commit").are("C(COMMIT) Z(I)");
@@ -92,7 +107,10 @@ fn the_servers_reason_for_hanging_up_reaches_the_client() {
     let stack = Stack::crm();
     let mut raw = writer(&stack);
     let process_id = i32::from_be_bytes(raw.greeting.first(b'K').body[..4].try_into().unwrap());
-    stack.database.superuser().run(&format!("select pg_terminate_backend({process_id})"));
+    stack
+        .database
+        .superuser()
+        .run(&format!("select pg_terminate_backend({process_id})"));
     raw.until_end().are("E(57P01)");
     writer(&stack).query("select 1").ok();
 }

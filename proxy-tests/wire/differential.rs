@@ -18,18 +18,30 @@ const SCHEMA: &str = "
 const STATEMENTS: &[(&str, usize)] = &[
     ("select * from pets order by id", 4),
     ("select name, age from pets where id = $1", 2),
-    ("select p.name, v.day from pets p left join visits v on v.pet = p.id order by p.id, v.day", 2),
+    (
+        "select p.name, v.day from pets p left join visits v on v.pet = p.id order by p.id, v.day",
+        2,
+    ),
     ("select from pets where id > $1", 0),
     ("select count(*), 'é' from visits -- a comment", 2),
-    ("select name from pets where id < 3 order by id for update", 1),
+    (
+        "select name from pets where id < 3 order by id for update",
+        1,
+    ),
     ("select 12 / (id - $1) from pets order by id", 1),
     ("select name from pets where missing", 1),
     ("update pets set age = age + 1 where id = $1", 0),
-    ("update pets set name = name where id = $1 returning id, age", 2),
+    (
+        "update pets set name = name where id = $1 returning id, age",
+        2,
+    ),
     ("update pets set age = 1000 where id = $1", 0),
     ("update pets set chip = 1 where id = 2", 0),
     ("update pets set age = missing", 0),
-    ("insert into visits select $1, max(day) + n from visits, generate_series(1, 3) n group by n order by n returning day", 1),
+    (
+        "insert into visits select $1, max(day) + n from visits, generate_series(1, 3) n group by n order by n returning day",
+        1,
+    ),
     ("insert into pets (id) values ($1)", 0),
     ("begin", 0),
     ("begin", 0),
@@ -40,8 +52,14 @@ const STATEMENTS: &[(&str, usize)] = &[
     ("savepoint a", 0),
     ("release a", 0),
     ("rollback to a", 0),
-    ("declare p cursor for select name, age from pets where id > $1 order by id", 0),
-    ("declare q cursor with hold for select note from visits order by pet, day", 0),
+    (
+        "declare p cursor for select name, age from pets where id > $1 order by id",
+        0,
+    ),
+    (
+        "declare q cursor with hold for select note from visits order by pet, day",
+        0,
+    ),
     ("fetch 2 from p", 2),
     ("fetch q", 1),
     ("move 1 in p", 0),
@@ -77,22 +95,37 @@ impl Generator {
         let (name, portal) = (Self::NAMES[slot], self.pick(&Self::PORTALS));
         let max_rows = self.pick(&[0, 0, 1, 2]);
         let choice = self.random.usize(..20);
-        self.log.push(format!("step {choice}: statement {name:?}, portal {portal:?}, limit {max_rows}"));
+        self.log.push(format!(
+            "step {choice}: statement {name:?}, portal {portal:?}, limit {max_rows}"
+        ));
         match choice {
             0..=4 => {
-                let statements: Vec<_> = (0..self.pick(&[1, 1, 2, 3])).map(|_| self.statement().0).collect();
-                frames.query(&statements.join("\n;").replace("$1", &self.random.u8(1..9).to_string()))
+                let statements: Vec<_> = (0..self.pick(&[1, 1, 2, 3]))
+                    .map(|_| self.statement().0)
+                    .collect();
+                frames.query(
+                    &statements
+                        .join("\n;")
+                        .replace("$1", &self.random.u8(1..9).to_string()),
+                )
             }
             5..=9 => {
                 let frames = self.parse(frames, 0);
-                self.bind(frames, "", 0).describe(b'P', "").execute("", max_rows)
+                self.bind(frames, "", 0)
+                    .describe(b'P', "")
+                    .execute("", max_rows)
             }
-            10 => self.parse(frames.close(b'S', name), slot).describe(b'S', name),
+            10 => self
+                .parse(frames.close(b'S', name), slot)
+                .describe(b'S', name),
             11 => self.parse(frames, slot),
             12 => self.bind(frames, portal, slot),
             13 => self.bind(frames, portal, slot).execute(portal, max_rows),
             14 => frames.execute(portal, max_rows),
-            15 => self.pick(&[(b'S', name), (b'P', portal)].map(|(target, name)| frames.clone().describe(target, name))),
+            15 => self.pick(
+                &[(b'S', name), (b'P', portal)]
+                    .map(|(target, name)| frames.clone().describe(target, name)),
+            ),
             16 => frames.close(b'P', portal),
             17 => frames.flush(),
             _ => frames.sync(),
@@ -107,10 +140,22 @@ impl Generator {
     fn bind(&mut self, frames: Frames, portal: &str, slot: usize) -> Frames {
         let (sql, columns) = self.parsed[slot];
         let (number, binary) = (self.random.i32(1..9), self.random.bool());
-        let value = if binary { number.to_be_bytes().to_vec() } else { number.to_string().into_bytes() };
+        let value = if binary {
+            number.to_be_bytes().to_vec()
+        } else {
+            number.to_string().into_bytes()
+        };
         let params = &[Some(&value[..])][..usize::from(sql.contains("$1"))];
-        let results: Vec<_> = (0..self.pick(&[0, 1, columns])).map(|_| self.random.u16(..2)).collect();
-        frames.bind_as(portal, Self::NAMES[slot], &[binary.into()], params, &results)
+        let results: Vec<_> = (0..self.pick(&[0, 1, columns]))
+            .map(|_| self.random.u16(..2))
+            .collect();
+        frames.bind_as(
+            portal,
+            Self::NAMES[slot],
+            &[binary.into()],
+            params,
+            &results,
+        )
     }
 
     fn statement(&mut self) -> (&'static str, usize) {
@@ -127,7 +172,11 @@ impl Generator {
 /// How many `ReadyForQuery` a round gets depends on its errors, so its end is marked with replies
 /// that change nothing and that no round is long enough to produce.
 fn play(raw: &mut Raw, round: &Frames) -> Vec<String> {
-    raw.send(&(0..7).fold(round.clone().sync(), |frames, _| frames.close(b'S', "none")).sync());
+    raw.send(
+        &(0..7)
+            .fold(round.clone().sync(), |frames, _| frames.close(b'S', "none"))
+            .sync(),
+    );
     let mut replies = Replies::default();
     while !replies.to_string().contains("3 3 3 3 3 3 3 Z") {
         replies.0.extend(raw.until(b'Z').0);
@@ -142,18 +191,34 @@ fn play(raw: &mut Raw, round: &Frames) -> Vec<String> {
 
 #[test]
 fn random_requests_get_the_replies_that_postgres_gives() {
-    let stack = Stack::serving(SCHEMA, "--write pets,visits --hold-over 100000 --refuse-over 100000 --budget off");
+    let stack = Stack::serving(
+        SCHEMA,
+        "--write pets,visits --hold-over 100000 --refuse-over 100000 --budget off",
+    );
     let twin = Database::new(SCHEMA);
     let startup = [("basalt.intent", "compare"), ("application_name", "test")];
     for seed in 0..SEEDS {
-        let mut generator = Generator { random: Rng::with_seed(seed), log: Vec::new(), parsed: [("", 0); 3] };
-        let (mut proxied, mut direct) = (Raw::with(&stack.wire_url(), &startup), Raw::with(&twin.admin_url(), &startup));
+        let mut generator = Generator {
+            random: Rng::with_seed(seed),
+            log: Vec::new(),
+            parsed: [("", 0); 3],
+        };
+        let (mut proxied, mut direct) = (
+            Raw::with(&stack.wire_url(), &startup),
+            Raw::with(&twin.admin_url(), &startup),
+        );
         for round in 0..ROUNDS {
             generator.log.push(format!("round {round}"));
             let frames = generator.round();
             let (ours, theirs) = (play(&mut proxied, &frames), play(&mut direct, &frames));
             let recent = &generator.log[generator.log.len().saturating_sub(30)..];
-            assert!(ours == theirs, "seed {seed}\n{}\nproxied: {}\ndirect:  {}", recent.join("\n"), ours.join(" "), theirs.join(" "));
+            assert!(
+                ours == theirs,
+                "seed {seed}\n{}\nproxied: {}\ndirect:  {}",
+                recent.join("\n"),
+                ours.join(" "),
+                theirs.join(" ")
+            );
         }
         for raw in [&mut proxied, &mut direct] {
             raw.query("rollback");

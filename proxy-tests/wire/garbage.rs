@@ -22,7 +22,10 @@ fn damage(random: &mut Rng, mut bytes: Vec<u8>) -> Vec<u8> {
 
 #[track_caller]
 fn assert_unharmed(stack: &mut Stack) {
-    assert_eq!(writer(stack).query("select count(*) from leads").value(), "100");
+    assert_eq!(
+        writer(stack).query("select count(*) from leads").value(),
+        "100"
+    );
     assert_eq!(count(stack, "leads where score <> 0"), 0);
     let log = stack.engine().text();
     assert!(!log.contains("panicked") && !log.contains("ERROR"), "{log}");
@@ -52,7 +55,11 @@ fn damaged_requests_do_no_harm() {
             raw.send_bytes(&match bytes.len() {
                 _ if place != victim => bytes.clone(),
                 // Damage under a true length gets past the framing.
-                6.. if random.bool() => [vec![bytes[0]], counted(&damage(&mut random, bytes[5..].to_vec()))].concat(),
+                6.. if random.bool() => [
+                    vec![bytes[0]],
+                    counted(&damage(&mut random, bytes[5..].to_vec())),
+                ]
+                .concat(),
                 _ => damage(&mut random, bytes.clone()),
             });
         }
@@ -68,8 +75,11 @@ fn damaged_requests_do_no_harm() {
 fn damaged_logins_do_no_harm() {
     let mut stack = Stack::crm();
     let url = stack.wire_url();
-    let startup = counted(format!("\0\x03\0\0user\0{}\0options\0-c jit=off\0\0", stack.agent).as_bytes());
-    let scram = Frames::new().frame(b'p', b"SCRAM-SHA-256\0\0\0\0\x0bn,,n=,r=abc").frame(b'p', b"c=biws,r=abc,p=AAAA");
+    let startup =
+        counted(format!("\0\x03\0\0user\0{}\0options\0-c jit=off\0\0", stack.agent).as_bytes());
+    let scram = Frames::new()
+        .frame(b'p', b"SCRAM-SHA-256\0\0\0\0\x0bn,,n=,r=abc")
+        .frame(b'p', b"c=biws,r=abc,p=AAAA");
     let mut random = Rng::with_seed(6);
     for _ in 0..300 {
         let mut raw = Raw::unannounced(&url);

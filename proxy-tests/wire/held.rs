@@ -15,7 +15,10 @@ pub struct Person<'a> {
 
 impl<'a> Person<'a> {
     pub fn of(stack: &'a Stack) -> Self {
-        Self { stack, key: Authenticator::enrol(&mut stack.admin(), &stack.origin()) }
+        Self {
+            stack,
+            key: Authenticator::enrol(&mut stack.admin(), &stack.origin()),
+        }
     }
 
     pub fn approves(&self, hold: &Reply) {
@@ -30,7 +33,9 @@ impl<'a> Person<'a> {
 
 pub fn id_of(hold: &Reply) -> Uuid {
     assert_eq!(hold.field(b'C'), "BS002", "{hold:#}");
-    text(&hold.detail()["approval"]["approvalId"]).parse().unwrap()
+    text(&hold.detail()["approval"]["approvalId"])
+        .parse()
+        .unwrap()
 }
 
 #[test]
@@ -40,7 +45,12 @@ fn a_held_write_fails_with_its_link_and_applies_when_it_is_sent_again() {
     let delete = "delete from leads where id = 1 returning name";
     let first = writer(&stack).query(delete);
     let error = first.are("E(BS002) Z(I)").first(b'E');
-    assert!(error.field(b'M').contains(&format!("{}/approvals/{}#s=", stack.origin(), id_of(error))), "{error:#}");
+    assert!(
+        error
+            .field(b'M')
+            .contains(&format!("{}/approvals/{}#s=", stack.origin(), id_of(error))),
+        "{error:#}"
+    );
     assert_eq!(error.detail()["approval"]["rows"], 3);
     assert_eq!(count(&stack, "leads"), 100);
 
@@ -49,7 +59,10 @@ fn a_held_write_fails_with_its_link_and_applies_when_it_is_sent_again() {
     assert_eq!(id_of(&other.next()), id_of(error));
     person.approves(error);
     other.until(b'Z').are("T(name) D(Lead 1) C(DELETE 1) Z(I)");
-    assert_eq!((count(&stack, "leads"), count(&stack, "lead_notes")), (99, 18));
+    assert_eq!(
+        (count(&stack, "leads"), count(&stack, "lead_notes")),
+        (99, 18)
+    );
 
     let both = records(&stack, delete);
     assert_eq!(both.len(), 2);
@@ -62,14 +75,21 @@ fn an_execute_limit_does_not_hide_rows_from_the_hold() {
     let person = Person::of(&stack);
     let mut raw = writer(&stack);
     let update = "update leads set score = 9 where id <= 20 returning score";
-    let execute = |frames: Frames| frames.bind_as("", "", &[], &[], &[1]).describe(b'P', "").execute("", 1).sync();
+    let execute = |frames: Frames| {
+        frames
+            .bind_as("", "", &[], &[], &[1])
+            .describe(b'P', "")
+            .execute("", 1)
+            .sync()
+    };
     let held = raw.ask(&execute(Frames::new().parse("", update)));
     let error = held.are("1 2 T(score) E(BS002) Z(I)").first(b'E');
     assert_eq!(error.detail()["approval"]["rows"], 20);
 
     person.approves(error);
     // The unnamed statement has survived the storing of the hold.
-    raw.ask(&execute(Frames::new())).are(r"2 T(score) D(\x00\x00\x00\t) s Z(I)");
+    raw.ask(&execute(Frames::new()))
+        .are(r"2 T(score) D(\x00\x00\x00\t) s Z(I)");
     assert_eq!(count(&stack, "leads where score = 9"), 20);
 }
 
@@ -79,10 +99,14 @@ fn with_a_wait_the_statement_blocks_and_holds_no_lock() {
     let person = Person::of(&stack);
     let mut raw = writer(&stack);
     raw.query("set basalt.wait = '5min'").ok();
-    let frames = Frames::new().run("delete from leads where id = $1", &["50"]).sync();
+    let frames = Frames::new()
+        .run("delete from leads where id = $1", &["50"])
+        .sync();
     raw.send(&frames.run("select count(*) from leads", &[]).sync());
     let notice = raw.until(b'N');
-    stack.admin().run("select from leads where id = 50 for update nowait");
+    stack
+        .admin()
+        .run("select from leads where id = 50 for update nowait");
     person.approves(notice.first(b'N'));
     raw.until(b'Z').are("C(DELETE 1) Z(I)");
     raw.until(b'Z').are("1 2 D(99) C(SELECT 1) Z(I)");
@@ -95,10 +119,16 @@ fn a_wait_ends_with_the_link_and_a_wait_of_zero_never_starts() {
     let mut raw = writer(&stack);
     raw.query("set basalt.wait = '50ms'").ok();
     let ended = raw.query("delete from leads where id = 50");
-    assert_eq!(ended.are("N(BS002) E(BS002) Z(I)").first(b'E').detail()["reason"], "WAIT_ENDED");
+    assert_eq!(
+        ended.are("N(BS002) E(BS002) Z(I)").first(b'E').detail()["reason"],
+        "WAIT_ENDED"
+    );
     raw.query("set basalt.wait = 0").ok();
     let again = raw.query("delete from leads where id = 50");
-    assert_eq!(id_of(again.are("E(BS002) Z(I)").first(b'E')), id_of(ended.first(b'E')));
+    assert_eq!(
+        id_of(again.are("E(BS002) Z(I)").first(b'E')),
+        id_of(ended.first(b'E'))
+    );
 }
 
 #[test]
@@ -108,8 +138,13 @@ fn an_approved_write_that_now_matches_fewer_rows_commits_nothing() {
     let update = "update leads set score = 9 where id <= 12 and status = 'NEW'";
     let mut raw = writer(&stack);
     person.approves(raw.query(update).first(b'E'));
-    stack.admin().run("update leads set status = 'WON' where id <= 3");
-    assert_eq!(raw.query(update).are("E(BS005) Z(I)").first(b'E').detail()["reason"], "ROWS_CHANGED");
+    stack
+        .admin()
+        .run("update leads set status = 'WON' where id <= 3");
+    assert_eq!(
+        raw.query(update).are("E(BS005) Z(I)").first(b'E').detail()["reason"],
+        "ROWS_CHANGED"
+    );
     assert_eq!(count(&stack, "leads where score = 9"), 0);
 }
 
@@ -118,9 +153,15 @@ fn a_rejection_reaches_the_waiting_client_with_its_note() {
     let stack = Stack::crm();
     let _person = Person::of(&stack);
     let mut raw = writer(&stack);
-    raw.send(&Frames::new().query("set basalt.wait = '5min'").query("delete from leads where id = 50"));
+    raw.send(
+        &Frames::new()
+            .query("set basalt.wait = '5min'")
+            .query("delete from leads where id = 50"),
+    );
     let id = id_of(raw.until(b'N').first(b'N'));
-    stack.direct().run(&format!("select basalt.reject('{id}', 'keep that one')"));
+    stack
+        .direct()
+        .run(&format!("select basalt.reject('{id}', 'keep that one')"));
     let replies = raw.until(b'Z');
     let error = replies.are("E(BS005) Z(I)").first(b'E');
     assert!(error.field(b'M').contains("keep that one"), "{error:#}");
@@ -136,7 +177,10 @@ fn a_statement_that_differs_each_time_answers_with_what_was_committed() {
     person.approves(raw.query(update).first(b'E'));
     let answer = raw.query(update).ok();
     assert_eq!((answer.count(b'T'), answer.count(b'D')), (1, 11));
-    assert_eq!(count(&stack, &format!("leads where name = '{}'", answer.value())), 1);
+    assert_eq!(
+        count(&stack, &format!("leads where name = '{}'", answer.value())),
+        1
+    );
 }
 
 #[test]
@@ -146,13 +190,20 @@ fn call_applies_an_approved_hold_once() {
     let mut raw = writer(&stack);
     let held = raw.query("delete from leads where id = 50");
     let id = id_of(held.first(b'E')).to_string();
-    let reason = |raw: &mut Raw| raw.query(&format!("call basalt.apply('{id}')")).first(b'E').detail()["reason"].clone();
+    let reason = |raw: &mut Raw| {
+        raw.query(&format!("call basalt.apply('{id}')"))
+            .first(b'E')
+            .detail()["reason"]
+            .clone()
+    };
     assert_eq!(reason(&mut raw), "NOT_SIGNED");
 
     person.approves(held.first(b'E'));
-    raw.query(&format!("begin; call basalt.apply('{id}'); rollback")).ok();
+    raw.query(&format!("begin; call basalt.apply('{id}'); rollback"))
+        .ok();
     assert_eq!(count(&stack, "leads"), 100);
-    raw.ask(&Frames::new().run("call basalt.apply($1)", &[&id]).sync()).are("1 2 C(CALL) Z(I)");
+    raw.ask(&Frames::new().run("call basalt.apply($1)", &[&id]).sync())
+        .are("1 2 C(CALL) Z(I)");
     assert_eq!(count(&stack, "leads"), 99);
     assert_eq!(reason(&mut raw), "ALREADY_USED");
 }

@@ -17,17 +17,33 @@ fn shop() -> Stack {
 
 /// All but the COMMIT. Returns the order's id as the program saw it.
 fn check_out(raw: &mut Raw) -> String {
-    let order = raw.ask(&Frames::new().run("begin", &[]).run("insert into orders default values returning id", &[]).sync());
+    let order = raw.ask(
+        &Frames::new()
+            .run("begin", &[])
+            .run("insert into orders default values returning id", &[])
+            .sync(),
+    );
     let order = order.ok().value();
     let line = "insert into lines (order_id, sku) values ($1, $2)";
-    raw.ask(&Frames::new().run(line, &[&order, "tea"]).run(line, &[&order, "pot"]).sync()).ok();
-    raw.query("savepoint s; delete from cart where id = 2; rollback to s; delete from cart where id = 1").ok();
+    raw.ask(
+        &Frames::new()
+            .run(line, &[&order, "tea"])
+            .run(line, &[&order, "pot"])
+            .sync(),
+    )
+    .ok();
+    raw.query(
+        "savepoint s; delete from cart where id = 2; rollback to s; delete from cart where id = 1",
+    )
+    .ok();
     order
 }
 
 #[track_caller]
 fn assert_checked_out(stack: &Stack, order: &str) {
-    let lines = stack.admin().rows("select o.id, sku from orders o left join lines on order_id = o.id order by sku");
+    let lines = stack
+        .admin()
+        .rows("select o.id, sku from orders o left join lines on order_id = o.id order by sku");
     assert_eq!(lines, [format!("{order}|pot"), format!("{order}|tea")]);
     assert_eq!(stack.admin().rows("select id from cart"), ["2"]);
 }
@@ -44,7 +60,9 @@ fn the_commit_fails_with_one_link_and_call_applies_the_ids_that_the_program_saw(
     assert_eq!(count(&stack, "orders"), 0);
 
     person.approves(error);
-    writer(&stack).query(&format!("call basalt.apply('{}')", id_of(error))).ok();
+    writer(&stack)
+        .query(&format!("call basalt.apply('{}')", id_of(error)))
+        .ok();
     assert_checked_out(&stack, &order);
 }
 
@@ -54,15 +72,32 @@ fn with_a_wait_the_commit_blocks_and_then_succeeds() {
     let person = Person::of(&stack);
     let mut raw = writer(&stack);
     let order = check_out(&mut raw);
-    raw.query("set local basalt.wait = '5min'; set timezone = 'Asia/Tokyo'; set basalt.intent = 'next'").ok();
-    raw.send(&Frames::new().run("commit", &[]).run("select count(*) from lines", &[]).sync());
+    raw.query(
+        "set local basalt.wait = '5min'; set timezone = 'Asia/Tokyo'; set basalt.intent = 'next'",
+    )
+    .ok();
+    raw.send(
+        &Frames::new()
+            .run("commit", &[])
+            .run("select count(*) from lines", &[])
+            .sync(),
+    );
     let notice = raw.until(b'N');
-    stack.admin().run("begin; lock table orders, lines, cart nowait; commit");
+    stack
+        .admin()
+        .run("begin; lock table orders, lines, cart nowait; commit");
     person.approves(notice.first(b'N'));
 
     let mut replies = raw.until(b'Z');
-    let zone = replies.0.iter().rfind(|reply| reply.tag == b'S').map(ToString::to_string);
-    assert!(zone.is_none_or(|zone| zone == "S(TimeZone,Asia/Tokyo)"), "{replies}");
+    let zone = replies
+        .0
+        .iter()
+        .rfind(|reply| reply.tag == b'S')
+        .map(ToString::to_string);
+    assert!(
+        zone.is_none_or(|zone| zone == "S(TimeZone,Asia/Tokyo)"),
+        "{replies}"
+    );
     replies.0.retain(|reply| reply.tag != b'S');
     replies.are("C(COMMIT) 1 2 D(2) C(SELECT 1) Z(I)");
     assert_checked_out(&stack, &order);
@@ -76,17 +111,27 @@ fn what_follows_a_held_commit_runs_only_if_it_is_approved() {
     let stack = shop();
     let person = Person::of(&stack);
     let mut raw = writer(&stack);
-    let script = |id| format!("begin; delete from cart where id = {id}; commit; insert into cart values (3)");
-    raw.query(&script(1)).are("C(BEGIN) C(DELETE 1) E(BS002) Z(I)");
-    let frames = Frames::new().run("begin", &[]).run("delete from cart", &[]).run("commit", &[]);
-    raw.ask(&frames.run("insert into cart values (3)", &[]).sync()).are("1 2 C(BEGIN) 1 2 C(DELETE 2) 1 2 E(BS002) Z(I)");
+    let script = |id| {
+        format!("begin; delete from cart where id = {id}; commit; insert into cart values (3)")
+    };
+    raw.query(&script(1))
+        .are("C(BEGIN) C(DELETE 1) E(BS002) Z(I)");
+    let frames = Frames::new()
+        .run("begin", &[])
+        .run("delete from cart", &[])
+        .run("commit", &[]);
+    raw.ask(&frames.run("insert into cart values (3)", &[]).sync())
+        .are("1 2 C(BEGIN) 1 2 C(DELETE 2) 1 2 E(BS002) Z(I)");
     assert_eq!(count(&stack, "cart"), 2);
 
     raw.query("set basalt.wait = '5min'").ok();
     raw.send(&Frames::new().query(&script(2)));
     person.approves_notice(&mut raw);
     raw.until(b'Z').are("C(COMMIT) C(INSERT 0 1) Z(I)");
-    assert_eq!(stack.admin().rows("select id from cart order by id"), ["1", "3"]);
+    assert_eq!(
+        stack.admin().rows("select id from cart order by id"),
+        ["1", "3"]
+    );
 }
 
 #[test]
@@ -94,7 +139,11 @@ fn an_implicit_transaction_is_held_as_a_whole() {
     let stack = Stack::crm();
     let person = Person::of(&stack);
     let mut raw = writer(&stack);
-    let two = |score| format!("update leads set score = {score} where id <= 6; update leads set score = {score} where id > 94");
+    let two = |score| {
+        format!(
+            "update leads set score = {score} where id <= 6; update leads set score = {score} where id > 94"
+        )
+    };
     raw.query(&two(1)).are("C(UPDATE 6) E(BS002) Z(I)");
 
     raw.query("set basalt.wait = '5min'").ok();
@@ -102,16 +151,32 @@ fn an_implicit_transaction_is_held_as_a_whole() {
     person.approves_notice(&mut raw);
     raw.until(b'Z').are("C(UPDATE 6) C(UPDATE 6) Z(I)");
 
-    let mut batch = Frames::new().parse("s", "insert into leads (name) values ('batch') returning id");
+    let mut batch = Frames::new().parse(
+        "s",
+        "insert into leads (name) values ('batch') returning id",
+    );
     for _ in 0..12 {
         batch = batch.bind("", "s", &[]).execute("", 0);
     }
     raw.send(&batch.sync());
     person.approves_notice(&mut raw);
     let replies = raw.until(b'Z').ok();
-    let seen: Vec<_> = replies.0.iter().filter(|reply| reply.tag == b'D').map(ToString::to_string).collect();
-    assert_eq!(seen, stack.admin().rows("select 'D(' || id || ')' from leads where name = 'batch' order by id"));
-    assert_eq!((seen.len(), count(&stack, "leads where score = 2")), (12, 12));
+    let seen: Vec<_> = replies
+        .0
+        .iter()
+        .filter(|reply| reply.tag == b'D')
+        .map(ToString::to_string)
+        .collect();
+    assert_eq!(
+        seen,
+        stack
+            .admin()
+            .rows("select 'D(' || id || ')' from leads where name = 'batch' order by id")
+    );
+    assert_eq!(
+        (seen.len(), count(&stack, "leads where score = 2")),
+        (12, 12)
+    );
 }
 
 #[test]
@@ -136,10 +201,19 @@ fn a_row_that_changes_during_the_wait_fails_the_commit() {
     let stack = Stack::crm();
     let person = Person::of(&stack);
     let mut raw = writer(&stack);
-    raw.send(&Frames::new().query("begin; set local basalt.wait = '5min'; delete from leads where id = 50; commit"));
+    raw.send(
+        &Frames::new().query(
+            "begin; set local basalt.wait = '5min'; delete from leads where id = 50; commit",
+        ),
+    );
     let notice = raw.until(b'N');
-    stack.admin().run("update leads set status = 'WON' where id = 50");
+    stack
+        .admin()
+        .run("update leads set status = 'WON' where id = 50");
     person.approves(notice.first(b'N'));
-    assert_eq!(raw.until(b'Z').are("E(BS005) Z(I)").first(b'E').detail()["reason"], "ROWS_CHANGED");
+    assert_eq!(
+        raw.until(b'Z').are("E(BS005) Z(I)").first(b'E').detail()["reason"],
+        "ROWS_CHANGED"
+    );
     assert_eq!(count(&stack, "leads"), 100);
 }

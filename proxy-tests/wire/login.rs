@@ -9,27 +9,45 @@ use crate::harness::{CRM, CRM_GRANTS, Stack, pg_command, run};
 fn a_wrong_password_and_an_unknown_agent_look_alike() {
     let stack = Stack::crm();
     let mut url = url::Url::parse(&stack.wire_url()).unwrap();
-    let database_password = url::Url::parse(&stack.direct_url()).unwrap().password().map(str::to_owned);
+    let database_password = url::Url::parse(&stack.direct_url())
+        .unwrap()
+        .password()
+        .map(str::to_owned);
     url.set_password(database_password.as_deref()).unwrap();
     let wrong_password = Raw::log_in(url.as_str(), 0, &[]).err().unwrap();
     url.set_username("nobody").unwrap();
     let unknown_agent = Raw::log_in(url.as_str(), 0, &[]).err().unwrap();
     assert_eq!(wrong_password.field(b'C'), "28P01");
-    assert_eq!(format!("{wrong_password:#}").replace(&stack.agent, "nobody"), format!("{unknown_agent:#}"));
+    assert_eq!(
+        format!("{wrong_password:#}").replace(&stack.agent, "nobody"),
+        format!("{unknown_agent:#}")
+    );
 }
 
 #[test]
 fn the_client_gets_the_servers_own_parameters() {
     let stack = Stack::crm();
     let parameters = |url: &str| {
-        let raw = Raw::with(url, &[("application_name", "report"), ("TimeZone", "Asia/Tokyo")]);
-        let mut reported: Vec<_> = raw.greeting.0.iter().filter(|reply| reply.tag == b'S').map(ToString::to_string).collect();
+        let raw = Raw::with(
+            url,
+            &[("application_name", "report"), ("TimeZone", "Asia/Tokyo")],
+        );
+        let mut reported: Vec<_> = raw
+            .greeting
+            .0
+            .iter()
+            .filter(|reply| reply.tag == b'S')
+            .map(ToString::to_string)
+            .collect();
         reported.sort();
         reported
     };
     // The second time, the database connection is a warm one.
     for _ in 0..2 {
-        assert_eq!(parameters(&stack.wire_url()), parameters(&stack.direct_url()));
+        assert_eq!(
+            parameters(&stack.wire_url()),
+            parameters(&stack.direct_url())
+        );
     }
 }
 
@@ -37,7 +55,10 @@ fn the_client_gets_the_servers_own_parameters() {
 fn startup_options_apply_or_are_refused_by_name() {
     let stack = Stack::crm();
     let url = stack.wire_url();
-    let mut raw = Raw::with(&url, &[("options", "-c search_path=shop -c statement_timeout=750")]);
+    let mut raw = Raw::with(
+        &url,
+        &[("options", "-c search_path=shop -c statement_timeout=750")],
+    );
     raw.query("set search_path = public; reset all").ok();
     assert_eq!(raw.query("show search_path").value(), "shop");
     assert_eq!(raw.query("show statement_timeout").value(), "750ms");
@@ -45,12 +66,19 @@ fn startup_options_apply_or_are_refused_by_name() {
     for (name, value, named) in [
         ("options", "-c statement_timeout=0", "statement_timeout"),
         ("options", "-c role=x", "role"),
-        ("session_replication_role", "replica", "session_replication_role"),
+        (
+            "session_replication_role",
+            "replica",
+            "session_replication_role",
+        ),
         ("client_encoding", "SJIS", "client_encoding"),
         ("replication", "database", "replication"),
     ] {
         let error = Raw::log_in(&url, 0, &[(name, value)]).err().unwrap();
-        assert!(error.field(b'S') == "FATAL" && error.field(b'M').contains(named), "{error:#}");
+        assert!(
+            error.field(b'S') == "FATAL" && error.field(b'M').contains(named),
+            "{error:#}"
+        );
     }
 }
 
@@ -59,10 +87,19 @@ fn newer_versions_and_unknown_extensions_are_negotiated_down() {
     let stack = Stack::crm();
     let url = stack.wire_url();
     let exact = Raw::log_in(&url, 2, &[]).unwrap();
-    assert_eq!((exact.greeting.count(b'v'), exact.greeting.first(b'K').body.len()), (0, 20));
+    assert_eq!(
+        (
+            exact.greeting.count(b'v'),
+            exact.greeting.first(b'K').body.len()
+        ),
+        (0, 20)
+    );
 
     let mut newer = Raw::log_in(&url, 9, &[("_pq_.shiny", "on")]).unwrap();
-    assert_eq!(newer.greeting.first(b'v').body, b"\0\x03\0\x02\0\0\0\x01_pq_.shiny\0");
+    assert_eq!(
+        newer.greeting.first(b'v').body,
+        b"\0\x03\0\x02\0\0\0\x01_pq_.shiny\0"
+    );
     assert_eq!(newer.query("select 1").value(), "1");
 
     let mut ancient = Raw::unannounced(&url);
@@ -74,19 +111,34 @@ fn newer_versions_and_unknown_extensions_are_negotiated_down() {
 fn nothing_runs_before_the_login_is_done() {
     let stack = Stack::crm();
     let mut raw = Raw::unannounced(&stack.wire_url());
-    raw.send_bytes(&super::raw::counted(format!("\0\x03\0\0user\0{}\0\0", stack.agent).as_bytes()));
+    raw.send_bytes(&super::raw::counted(
+        format!("\0\x03\0\0user\0{}\0\0", stack.agent).as_bytes(),
+    ));
     raw.send(&Frames::new().query("select * from leads"));
     raw.until_end().are("R E(08P01)");
 }
 
 fn serving_tls() -> (Stack, std::path::PathBuf) {
     let mut stack = Stack::installed(CRM, CRM_GRANTS);
-    let identity = rcgen::generate_simple_self_signed(["localhost".to_owned(), "127.0.0.1".to_owned()]).unwrap();
+    let identity =
+        rcgen::generate_simple_self_signed(["localhost".to_owned(), "127.0.0.1".to_owned()])
+            .unwrap();
     let certificate = stack.home.join("cert.pem");
     std::fs::write(&certificate, identity.cert.pem()).unwrap();
-    std::fs::write(stack.home.join("key.pem"), identity.signing_key.serialize_pem()).unwrap();
-    let mut config = std::fs::OpenOptions::new().append(true).open(stack.home.join("config.toml")).unwrap();
-    writeln!(config, "\n[tls]\ncertificate = \"cert.pem\"\nkey = \"key.pem\"").unwrap();
+    std::fs::write(
+        stack.home.join("key.pem"),
+        identity.signing_key.serialize_pem(),
+    )
+    .unwrap();
+    let mut config = std::fs::OpenOptions::new()
+        .append(true)
+        .open(stack.home.join("config.toml"))
+        .unwrap();
+    writeln!(
+        config,
+        "\n[tls]\ncertificate = \"cert.pem\"\nkey = \"key.pem\""
+    )
+    .unwrap();
     stack.serve();
     (stack, certificate)
 }
@@ -96,12 +148,19 @@ fn libpq_verifies_the_certificate_and_binds_the_channel() {
     let (stack, certificate) = serving_tls();
     let url = stack.wire_url();
     let base = url.split('?').next().unwrap();
-    let url = format!("{base}?sslmode=verify-full&channel_binding=require&sslrootcert={}", certificate.display());
+    let url = format!(
+        "{base}?sslmode=verify-full&channel_binding=require&sslrootcert={}",
+        certificate.display()
+    );
     let output = run(pg_command("psql").args(["-XAtc", "select count(*) from leads", &url])).ok();
     assert_eq!(output.stdout.trim(), "100");
 }
 
 #[test]
+#[expect(
+    deprecated,
+    reason = "ring is the only provider that this project builds"
+)]
 fn tls_may_start_at_once_if_it_names_the_protocol() {
     use rustls::pki_types::CertificateDer;
     use rustls::pki_types::pem::PemObject;
@@ -110,15 +169,33 @@ fn tls_may_start_at_once_if_it_names_the_protocol() {
     let (stack, certificate) = serving_tls();
     let first_reply = |alpn: &[&[u8]]| {
         let mut roots = rustls::RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_file(&certificate).unwrap()).unwrap();
-        let mut config = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        roots
+            .add(CertificateDer::from_pem_file(&certificate).unwrap())
+            .unwrap();
+        let mut config = rustls::ClientConfig::builder()
+            .with_root_certificates(roots)
+            .with_no_client_auth();
         config.alpn_protocols = alpn.iter().map(|name| name.to_vec()).collect();
-        let tls = rustls::ClientConnection::new(config.into(), "localhost".try_into().unwrap()).unwrap();
-        let mut stream = rustls::StreamOwned::new(tls, std::net::TcpStream::connect(("127.0.0.1", stack.port)).unwrap());
-        stream.write_all(&super::raw::counted(format!("\0\x03\0\0user\0{}\0\0", stack.agent).as_bytes())).ok()?;
+        let tls =
+            rustls::ClientConnection::new(config.into(), "localhost".try_into().unwrap()).unwrap();
+        let mut stream = rustls::StreamOwned::new(
+            tls,
+            std::net::TcpStream::connect(("127.0.0.1", stack.port)).unwrap(),
+        );
+        stream
+            .write_all(&super::raw::counted(
+                format!("\0\x03\0\0user\0{}\0\0", stack.agent).as_bytes(),
+            ))
+            .ok()?;
         let mut reply = [0; 27];
-        stream.read_exact(&mut reply).ok().map(|()| String::from_utf8_lossy(&reply[9..]).into_owned())
+        stream
+            .read_exact(&mut reply)
+            .ok()
+            .map(|()| String::from_utf8_lossy(&reply[9..]).into_owned())
     };
-    assert_eq!(first_reply(&[b"postgresql"]).as_deref(), Some("SCRAM-SHA-256-PLUS"));
+    assert_eq!(
+        first_reply(&[b"postgresql"]).as_deref(),
+        Some("SCRAM-SHA-256-PLUS")
+    );
     assert_eq!(first_reply(&[]), None);
 }

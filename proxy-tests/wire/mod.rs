@@ -27,12 +27,23 @@ fn crm_with_sleep() -> Stack {
 }
 
 fn count(stack: &Stack, rows: &str) -> u32 {
-    stack.admin().value(&format!("select count(*) from {rows}")).parse().unwrap()
+    stack
+        .admin()
+        .value(&format!("select count(*) from {rows}"))
+        .parse()
+        .unwrap()
 }
 
 /// The ledger's records whose statement contains `text`.
 fn records(stack: &Stack, text: &str) -> Vec<Value> {
     let log = stack.cli("log --json").ok();
-    let all = serde_json::Deserializer::from_str(&log.stdout).into_iter::<Value>().map(Result::unwrap);
-    all.filter(|record| record["statement"].as_str().is_some_and(|statement| statement.contains(text))).collect()
+    let all = serde_json::Deserializer::from_str(&log.stdout)
+        .into_iter::<Value>()
+        .map(Result::unwrap);
+    all.filter(|record| {
+        record["statement"]
+            .as_str()
+            .is_some_and(|statement| statement.contains(text))
+    })
+    .collect()
 }

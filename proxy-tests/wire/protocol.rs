@@ -8,11 +8,27 @@ use crate::harness::{Sql, Stack};
 fn a_flush_is_answered_without_a_sync() {
     let stack = Stack::crm();
     let mut raw = writer(&stack);
-    raw.send(&Frames::new().parse("s", "select name from leads where id = $1").describe(b'S', "s").flush());
+    raw.send(
+        &Frames::new()
+            .parse("s", "select name from leads where id = $1")
+            .describe(b'S', "s")
+            .flush(),
+    );
     raw.until(b'T').are("1 t T(name)");
-    raw.send(&Frames::new().run("update leads set score = 5 where id = 1 returning score", &[]).flush());
+    raw.send(
+        &Frames::new()
+            .run(
+                "update leads set score = 5 where id = 1 returning score",
+                &[],
+            )
+            .flush(),
+    );
     raw.until(b'C').are("1 2 D(5) C(UPDATE 1)");
-    assert_eq!(count(&stack, "leads where score = 5"), 0, "a Flush commits nothing");
+    assert_eq!(
+        count(&stack, "leads where score = 5"),
+        0,
+        "a Flush commits nothing"
+    );
     raw.ask(&Frames::new().sync()).are("Z(I)");
     assert_eq!(count(&stack, "leads where score = 5"), 1);
 }
@@ -21,26 +37,46 @@ fn a_flush_is_answered_without_a_sync() {
 fn a_refusal_skips_the_rest_of_its_pipeline_and_no_more() {
     let stack = Stack::crm();
     let mut raw = writer(&stack);
-    let frames = Frames::new().run("select 7", &[]).run("drop table leads", &[]).run("select 8", &[]).sync();
+    let frames = Frames::new()
+        .run("select 7", &[])
+        .run("drop table leads", &[])
+        .run("select 8", &[])
+        .sync();
     raw.send(&frames.run("select 9", &[]).sync());
     let replies = raw.until(b'Z');
-    let error = replies.are("1 2 D(7) C(SELECT 1) E(BS007) Z(I)").first(b'E');
-    assert!(error.field(b'M').starts_with("STATEMENT_REFUSED"), "{error:#}");
+    let error = replies
+        .are("1 2 D(7) C(SELECT 1) E(BS007) Z(I)")
+        .first(b'E');
+    assert!(
+        error.field(b'M').starts_with("STATEMENT_REFUSED"),
+        "{error:#}"
+    );
     assert_eq!(error.detail()["reason"], "DDL_NOT_ALLOWED");
     raw.until(b'Z').are("1 2 D(9) C(SELECT 1) Z(I)");
 
     // The client hears of the error before it has sent its Sync.
     raw.send(&Frames::new().run("truncate leads", &[]).flush());
     raw.until(b'E').are("E(BS007)");
-    raw.ask(&Frames::new().run("select 10", &[]).query("select 11").sync()).are("Z(I)");
+    raw.ask(
+        &Frames::new()
+            .run("select 10", &[])
+            .query("select 11")
+            .sync(),
+    )
+    .are("Z(I)");
     assert!(records(&stack, "select 8").is_empty());
 }
 
 #[test]
 fn a_refusal_takes_back_the_writes_of_its_pipeline() {
     let stack = Stack::crm();
-    let frames = Frames::new().run("insert into leads (name) values ('Ada')", &[]).run("drop table leads", &[]).sync();
-    writer(&stack).ask(&frames).are("1 2 C(INSERT 0 1) E(BS007) Z(I)");
+    let frames = Frames::new()
+        .run("insert into leads (name) values ('Ada')", &[])
+        .run("drop table leads", &[])
+        .sync();
+    writer(&stack)
+        .ask(&frames)
+        .are("1 2 C(INSERT 0 1) E(BS007) Z(I)");
     assert_eq!(count(&stack, "leads where name = 'Ada'"), 0);
     assert_eq!(records(&stack, "drop table")[0]["status"], "REFUSED");
 }
@@ -49,11 +85,13 @@ fn a_refusal_takes_back_the_writes_of_its_pipeline() {
 fn a_refusal_aborts_a_transaction_until_it_is_rolled_back() {
     let stack = Stack::crm();
     let mut raw = writer(&stack);
-    raw.query("begin; update leads set score = 1 where id = 1; savepoint a").ok();
+    raw.query("begin; update leads set score = 1 where id = 1; savepoint a")
+        .ok();
     raw.query("drop table leads").are("E(BS007) Z(E)");
     raw.query("select 1").are("E(25P02) Z(E)");
     raw.query("drop table leads").are("E(25P02) Z(E)");
-    raw.query("rollback to a; update leads set score = 1 where id = 2").are("C(ROLLBACK) C(UPDATE 1) Z(T)");
+    raw.query("rollback to a; update leads set score = 1 where id = 2")
+        .are("C(ROLLBACK) C(UPDATE 1) Z(T)");
     raw.query("commit").are("C(COMMIT) Z(I)");
     assert_eq!(count(&stack, "leads where score = 1"), 2);
 }
@@ -61,7 +99,9 @@ fn a_refusal_aborts_a_transaction_until_it_is_rolled_back() {
 #[test]
 fn one_refused_statement_stops_its_whole_query() {
     let stack = Stack::crm();
-    writer(&stack).query("update leads set score = 1 where id = 1; commit; drop table leads").are("E(BS007) Z(I)");
+    writer(&stack)
+        .query("update leads set score = 1 where id = 1; commit; drop table leads")
+        .are("E(BS007) Z(I)");
     assert_eq!(count(&stack, "leads where score = 1"), 0);
 }
 
@@ -69,15 +109,35 @@ fn one_refused_statement_stops_its_whole_query() {
 fn the_guards_refusals_have_their_codes_and_are_recorded() {
     let stack = Stack::crm();
     let mut raw = writer(&stack);
-    raw.query("update leads set score = 51 where id <= 51").are("E(BS003) Z(I)");
-    raw.ask(&Frames::new().run("update leads set score = 52 where id <= $1", &["52"]).sync()).are("1 2 E(BS003) Z(I)");
+    raw.query("update leads set score = 51 where id <= 51")
+        .are("E(BS003) Z(I)");
+    raw.ask(
+        &Frames::new()
+            .run("update leads set score = 52 where id <= $1", &["52"])
+            .sync(),
+    )
+    .are("1 2 E(BS003) Z(I)");
     let record = &records(&stack, "score = 52")[0];
-    assert_eq!((&record["status"], &record["reason"]["code"]), (&"REFUSED".into(), &"ROW_LIMIT_EXCEEDED".into()));
-    assert_eq!((&record["intent"], &record["params"][0]), (&"tidy the leads".into(), &"52".into()));
+    assert_eq!(
+        (&record["status"], &record["reason"]["code"]),
+        (&"REFUSED".into(), &"ROW_LIMIT_EXCEEDED".into())
+    );
+    assert_eq!(
+        (&record["intent"], &record["params"][0]),
+        (&"tidy the leads".into(), &"52".into())
+    );
 
     let mut aimless = Raw::to(&stack.wire_url());
-    aimless.query("select 1; update leads set score = 53 where false").are("T(?column?) D(1) C(SELECT 1) E(BS001) Z(I)");
-    aimless.ask(&Frames::new().run("update leads set score = 53 where id = 1", &[]).sync()).are("1 2 E(BS001) Z(I)");
+    aimless
+        .query("select 1; update leads set score = 53 where false")
+        .are("T(?column?) D(1) C(SELECT 1) E(BS001) Z(I)");
+    aimless
+        .ask(
+            &Frames::new()
+                .run("update leads set score = 53 where id = 1", &[])
+                .sync(),
+        )
+        .are("1 2 E(BS001) Z(I)");
     assert_eq!(count(&stack, "leads where score > 0"), 0);
 }
 
@@ -100,7 +160,9 @@ fn a_query_may_come_between_an_execute_and_its_sync() {
     let stack = Stack::crm();
     let mut raw = writer(&stack);
     raw.query("begin").ok();
-    let frames = Frames::new().query("savepoint a").run("update leads set score = 3 where id = 1", &[]);
+    let frames = Frames::new()
+        .query("savepoint a")
+        .run("update leads set score = 3 where id = 1", &[]);
     raw.send(&frames.query("release a").sync());
     raw.until(b'Z').are("C(SAVEPOINT) Z(T)");
     raw.until(b'Z').are("1 2 C(UPDATE 1) C(RELEASE) Z(T)");
@@ -114,12 +176,31 @@ fn binary_parameters_are_recorded_as_text() {
     let stack = Stack::crm();
     let mut raw = writer(&stack);
     // The client declares no types and never asks for them.
-    let params = [Some(&77_i32.to_be_bytes()[..]), Some(&4_i32.to_be_bytes()[..])];
-    for sql in ["update leads set score = $1 where id = $2", "select 1 from leads where score = $1 and id = $2"] {
-        raw.ask(&Frames::new().parse("", sql).bind_as("", "", &[1], &params, &[]).execute("", 0).sync()).ok();
-        assert_eq!(records(&stack, sql)[0]["params"], serde_json::json!(["77", "4"]));
+    let params = [
+        Some(&77_i32.to_be_bytes()[..]),
+        Some(&4_i32.to_be_bytes()[..]),
+    ];
+    for sql in [
+        "update leads set score = $1 where id = $2",
+        "select 1 from leads where score = $1 and id = $2",
+    ] {
+        raw.ask(
+            &Frames::new()
+                .parse("", sql)
+                .bind_as("", "", &[1], &params, &[])
+                .execute("", 0)
+                .sync(),
+        )
+        .ok();
+        assert_eq!(
+            records(&stack, sql)[0]["params"],
+            serde_json::json!(["77", "4"])
+        );
     }
-    assert_eq!(stack.admin().value("select score from leads where id = 4"), "77");
+    assert_eq!(
+        stack.admin().value("select score from leads where id = 4"),
+        "77"
+    );
 }
 
 #[test]
@@ -127,10 +208,16 @@ fn a_long_pipeline_is_answered_in_order() {
     let stack = Stack::crm();
     let mut frames = Frames::new().parse("s", "select id from leads where id = $1");
     for round in 0..3000 {
-        frames = frames.bind("", "s", &[&(round % 100 + 1).to_string()]).execute("", 0);
+        frames = frames
+            .bind("", "s", &[&(round % 100 + 1).to_string()])
+            .execute("", 0);
     }
     let replies = writer(&stack).ask(&frames.sync()).ok();
-    let ids = replies.0.iter().filter(|reply| reply.tag == b'D').map(ToString::to_string);
+    let ids = replies
+        .0
+        .iter()
+        .filter(|reply| reply.tag == b'D')
+        .map(ToString::to_string);
     assert!(ids.eq((0..3000).map(|round| format!("D({})", round % 100 + 1))));
 }
 
@@ -138,10 +225,19 @@ fn a_long_pipeline_is_answered_in_order() {
 fn what_cannot_be_checked_is_refused() {
     let stack = Stack::crm();
     let mut raw = writer(&stack);
-    raw.ask(&Frames::new().frame(b'Q', b"select '\xff'\0")).are("E(BS007) Z(I)");
+    raw.ask(&Frames::new().frame(b'Q', b"select '\xff'\0"))
+        .are("E(BS007) Z(I)");
     let fast_path_call = [&957_u32.to_be_bytes()[..], &[0; 6]].concat();
-    raw.ask(&Frames::new().frame(b'F', &fast_path_call)).are("E(BS007) Z(I)");
-    raw.ask(&Frames::new().run("update leads set score = 1 where id = 1", &[]).sync()).ok();
-    raw.ask(&Frames::new().describe(b'S', "basalt.stamp").sync()).are("E(22023) Z(I)");
-    raw.ask(&Frames::new().run("select 1; select 2", &[]).sync()).are("E(42601) Z(I)");
+    raw.ask(&Frames::new().frame(b'F', &fast_path_call))
+        .are("E(BS007) Z(I)");
+    raw.ask(
+        &Frames::new()
+            .run("update leads set score = 1 where id = 1", &[])
+            .sync(),
+    )
+    .ok();
+    raw.ask(&Frames::new().describe(b'S', "basalt.stamp").sync())
+        .are("E(22023) Z(I)");
+    raw.ask(&Frames::new().run("select 1; select 2", &[]).sync())
+        .are("E(42601) Z(I)");
 }

@@ -39,21 +39,33 @@ impl Raw {
 
     #[track_caller]
     pub fn with(url: &str, parameters: &[(&str, &str)]) -> Self {
-        Self::log_in(url, 0, parameters).unwrap_or_else(|error| panic!("cannot log in: {}", error.field(b'M')))
+        Self::log_in(url, 0, parameters)
+            .unwrap_or_else(|error| panic!("cannot log in: {}", error.field(b'M')))
     }
 
     pub fn unannounced(url: &str) -> Self {
-        let socket = TcpStream::connect(("127.0.0.1", Url::parse(url).unwrap().port().unwrap())).unwrap();
+        let socket =
+            TcpStream::connect(("127.0.0.1", Url::parse(url).unwrap().port().unwrap())).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         socket.set_nodelay(true).unwrap();
-        Self { socket: BufReader::new(socket), greeting: Replies::default() }
+        Self {
+            socket: BufReader::new(socket),
+            greeting: Replies::default(),
+        }
     }
 
-    pub fn log_in(url: &str, minor_version: u8, parameters: &[(&str, &str)]) -> Result<Self, Reply> {
+    pub fn log_in(
+        url: &str,
+        minor_version: u8,
+        parameters: &[(&str, &str)],
+    ) -> Result<Self, Reply> {
         let mut raw = Self::unannounced(url);
         let url = Url::parse(url).unwrap();
         let mut startup = vec![0, 3, 0, minor_version];
-        for (name, value) in [("user", url.username()), ("database", &url.path()[1..])].iter().chain(parameters) {
+        for (name, value) in [("user", url.username()), ("database", &url.path()[1..])]
+            .iter()
+            .chain(parameters)
+        {
             startup.extend([cstr(name), cstr(value)].concat());
         }
         startup.push(0);
@@ -98,7 +110,11 @@ impl Raw {
     pub fn next_or_end(&mut self) -> Option<Reply> {
         let mut header = [0; 5];
         if let Err(error) = self.socket.read_exact(&mut header) {
-            assert_ne!(error.kind(), std::io::ErrorKind::WouldBlock, "no reply came");
+            assert_ne!(
+                error.kind(),
+                std::io::ErrorKind::WouldBlock,
+                "no reply came"
+            );
             return None;
         }
         let [tag, length @ ..] = header;
@@ -112,7 +128,9 @@ impl Raw {
     pub fn until(&mut self, tag: u8) -> Replies {
         let mut replies = Replies::default();
         while replies.0.last().is_none_or(|reply| reply.tag != tag) {
-            let Some(reply) = self.next_or_end() else { panic!("the connection ended after {replies:#}") };
+            let Some(reply) = self.next_or_end() else {
+                panic!("the connection ended after {replies:#}")
+            };
             replies.0.push(reply);
         }
         replies
@@ -124,7 +142,10 @@ impl Raw {
 
     /// Says that nothing more will be sent.
     pub fn finish_sending(&mut self) {
-        self.socket.get_ref().shutdown(std::net::Shutdown::Write).ok();
+        self.socket
+            .get_ref()
+            .shutdown(std::net::Shutdown::Write)
+            .ok();
     }
 
     #[track_caller]
@@ -175,10 +196,28 @@ impl Frames {
         self.bind_as(portal, statement, &[], &params, &[])
     }
 
-    pub fn bind_as(self, portal: &str, statement: &str, formats: &[u16], params: &[Option<&[u8]>], results: &[u16]) -> Self {
-        let codes = |formats: &[u16]| list(formats.iter().map(|format| format.to_be_bytes().to_vec()));
+    pub fn bind_as(
+        self,
+        portal: &str,
+        statement: &str,
+        formats: &[u16],
+        params: &[Option<&[u8]>],
+        results: &[u16],
+    ) -> Self {
+        let codes =
+            |formats: &[u16]| list(formats.iter().map(|format| format.to_be_bytes().to_vec()));
         let params = list(params.iter().copied().map(value));
-        self.frame(b'B', &[cstr(portal), cstr(statement), codes(formats), params, codes(results)].concat())
+        self.frame(
+            b'B',
+            &[
+                cstr(portal),
+                cstr(statement),
+                codes(formats),
+                params,
+                codes(results),
+            ]
+            .concat(),
+        )
     }
 
     /// `target` is `b'S'` or `b'P'`.
@@ -191,7 +230,10 @@ impl Frames {
     }
 
     pub fn execute(self, portal: &str, max_rows: u32) -> Self {
-        self.frame(b'E', &[cstr(portal), max_rows.to_be_bytes().to_vec()].concat())
+        self.frame(
+            b'E',
+            &[cstr(portal), max_rows.to_be_bytes().to_vec()].concat(),
+        )
     }
 
     pub fn flush(self) -> Self {
@@ -211,8 +253,13 @@ impl Frames {
 impl Reply {
     /// Of an error or a notice. Empty if it is absent.
     pub fn field(&self, kind: u8) -> String {
-        let field = self.body.split(|&byte| byte == 0).find(|field| field.first() == Some(&kind));
-        field.map(|field| String::from_utf8_lossy(&field[1..]).into_owned()).unwrap_or_default()
+        let field = self
+            .body
+            .split(|&byte| byte == 0)
+            .find(|field| field.first() == Some(&kind));
+        field
+            .map(|field| String::from_utf8_lossy(&field[1..]).into_owned())
+            .unwrap_or_default()
     }
 
     pub fn detail(&self) -> Value {
@@ -224,10 +271,17 @@ impl Reply {
         let mut rest = &self.body[2..];
         let next = || {
             let length = i32::from_be_bytes(rest.split_off(..4)?.try_into().unwrap());
-            Some(usize::try_from(length).ok().map(|length| rest.split_off(..length).unwrap()))
+            Some(
+                usize::try_from(length)
+                    .ok()
+                    .map(|length| rest.split_off(..length).unwrap()),
+            )
         };
         let values: Vec<_> = std::iter::from_fn(next).collect();
-        assert_eq!(values.len(), usize::from(u16::from_be_bytes([self.body[0], self.body[1]])));
+        assert_eq!(
+            values.len(),
+            usize::from(u16::from_be_bytes([self.body[0], self.body[1]]))
+        );
         values
     }
 
@@ -236,7 +290,10 @@ impl Reply {
         let mut rest = &self.body[2..];
         let next = || {
             let name = rest.split_off(..rest.iter().position(|&byte| byte == 0)?)?;
-            Some((String::from_utf8_lossy(name).into_owned(), &rest.split_off(..19)?[7..]))
+            Some((
+                String::from_utf8_lossy(name).into_owned(),
+                &rest.split_off(..19)?[7..],
+            ))
         };
         std::iter::from_fn(next).collect()
     }
@@ -247,13 +304,26 @@ impl Display for Reply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let printable = |bytes: &[u8]| bytes.escape_ascii().to_string();
         let parts: Vec<String> = match self.tag {
-            b'T' if f.alternate() => self.columns().iter().map(|(name, rest)| format!("{name}:{}", hex::encode(rest))).collect(),
+            b'T' if f.alternate() => self
+                .columns()
+                .iter()
+                .map(|(name, rest)| format!("{name}:{}", hex::encode(rest)))
+                .collect(),
             b'T' => self.columns().into_iter().map(|(name, _)| name).collect(),
-            b'D' => self.values().into_iter().map(|value| value.map_or("NULL".to_owned(), printable)).collect(),
+            b'D' => self
+                .values()
+                .into_iter()
+                .map(|value| value.map_or("NULL".to_owned(), printable))
+                .collect(),
             b'E' | b'N' if f.alternate() => b"CMP".map(|kind| self.field(kind)).into(),
             b'E' | b'N' => vec![self.field(b'C')],
             b't' if f.alternate() => vec![hex::encode(&self.body)],
-            b'C' | b'Z' | b'S' => self.body.split(|&byte| byte == 0).filter(|part| !part.is_empty()).map(printable).collect(),
+            b'C' | b'Z' | b'S' => self
+                .body
+                .split(|&byte| byte == 0)
+                .filter(|part| !part.is_empty())
+                .map(printable)
+                .collect(),
             _ => return write!(f, "{}", char::from(self.tag)),
         };
         write!(f, "{}({})", char::from(self.tag), parts.join(","))
@@ -317,5 +387,8 @@ fn value(bytes: Option<&[u8]>) -> Vec<u8> {
 
 fn list(items: impl ExactSizeIterator<Item = Vec<u8>>) -> Vec<u8> {
     let count = u16::try_from(items.len()).unwrap().to_be_bytes().to_vec();
-    std::iter::once(count).chain(items).collect::<Vec<_>>().concat()
+    std::iter::once(count)
+        .chain(items)
+        .collect::<Vec<_>>()
+        .concat()
 }

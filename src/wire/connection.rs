@@ -33,7 +33,10 @@ pub async fn serve(
     peer: SocketAddr,
     login_place: OwnedSemaphorePermit,
 ) -> Option<(Stream, Arc<Agent>)> {
-    let admitted = port.shutdown.run_until_cancelled(Box::pin(admit(port, socket, peer))).await;
+    let admitted = port
+        .shutdown
+        .run_until_cancelled(Box::pin(admit(port, socket, peer)))
+        .await;
     drop(login_place);
     let (mut client, startup, agent) = admitted??;
     if startup.mcp {
@@ -43,7 +46,15 @@ pub async fn serve(
     }
 
     let _open = agent.metrics.connection();
-    let opened = match port.shutdown.run_until_cancelled(Box::pin(relay::open(&agent, startup.run.as_deref(), startup.settings))).await? {
+    let opened = match port
+        .shutdown
+        .run_until_cancelled(Box::pin(relay::open(
+            &agent,
+            startup.run.as_deref(),
+            startup.settings,
+        )))
+        .await?
+    {
         Ok(opened) => opened,
         Err(problem) => {
             relay::put_problem(&mut client.output, Severity::Fatal, &agent, &problem);
@@ -51,7 +62,9 @@ pub async fn serve(
             return None;
         }
     };
-    let (entry, interrupts) = port.registry.enter(Key::new(opened.process_id(), startup.minor_version));
+    let (entry, interrupts) = port
+        .registry
+        .enter(Key::new(opened.process_id(), startup.minor_version));
     // A shutdown that began before the line above did not find this connection.
     if !port.shutdown.is_cancelled() {
         greet(&mut client.output, opened.parameters(), &entry.key);
@@ -61,17 +74,29 @@ pub async fn serve(
 }
 
 /// Settles TLS and the login. A cancel request ends here.
-async fn admit(port: &Port, socket: TcpStream, peer: SocketAddr) -> Option<(Client, Startup, Arc<Agent>)> {
+async fn admit(
+    port: &Port,
+    socket: TcpStream,
+    peer: SocketAddr,
+) -> Option<(Client, Startup, Arc<Agent>)> {
     let deadline = Instant::now() + LOGIN_TIME;
-    SockRef::from(&socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE_AFTER)).ok()?;
+    SockRef::from(&socket)
+        .set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE_AFTER))
+        .ok()?;
     let acceptor = port.tls.as_ref().map(|tls| tls.acceptor.clone());
-    let framed = timeout_at(deadline, negotiate_tls::<()>(socket, acceptor)).await.ok()?.ok()??;
+    let framed = timeout_at(deadline, negotiate_tls::<()>(socket, acceptor))
+        .await
+        .ok()?
+        .ok()??;
     let encrypted = framed.is_secure();
     let parts = framed.into_parts();
     let mut client: Client = Link::new(Box::new(parts.io), MAX_LOGIN_MESSAGE_BYTES);
     client.input = parts.read_buf;
 
-    match timeout_at(deadline, log_in(port, &mut client, peer, encrypted)).await.ok()? {
+    match timeout_at(deadline, log_in(port, &mut client, peer, encrypted))
+        .await
+        .ok()?
+    {
         Ok((startup, agent)) => return Some((client, startup, agent)),
         Err(Rejection::Gone) => {}
         Err(Rejection::Refused { sql_state, message }) => {
@@ -97,16 +122,27 @@ async fn log_in(
             return Err(Rejection::Gone);
         }
     };
-    if !encrypted && !peer.ip().to_canonical().is_loopback() && !port.engine.config().allow_plaintext {
-        return Err(Rejection::new("28000", "this port needs TLS: connect with sslmode=require or stricter"));
+    if !encrypted
+        && !peer.ip().to_canonical().is_loopback()
+        && !port.engine.config().allow_plaintext
+    {
+        return Err(Rejection::new(
+            "28000",
+            "this port needs TLS: connect with sslmode=require or stricter",
+        ));
     }
     let scram = match &port.tls {
         Some(tls) if encrypted => tls.scram.clone(),
         _ => ScramServerAuth::new(),
     };
-    let agent = port.verifiers.log_in(client, &scram, &port.engine, &startup.user).await?;
+    let agent = port
+        .verifiers
+        .log_in(client, &scram, &port.engine, &startup.user)
+        .await?;
     if startup.mcp && !client.input.is_empty() {
-        return Err(Rejection::protocol("wait for ReadyForQuery before you send MCP messages"));
+        return Err(Rejection::protocol(
+            "wait for ReadyForQuery before you send MCP messages",
+        ));
     }
     Ok((startup, agent))
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use bytes::{BufMut, BytesMut};
 use parking_lot::Mutex;
-use pgwire::api::auth::sasl::scram::{SCRAM_ITERATIONS, ScramSecret, ScramServerAuth, gen_salted_password};
+use pgwire::api::auth::sasl::scram::{
+    SCRAM_ITERATIONS, ScramSecret, ScramServerAuth, gen_salted_password,
+};
 use pgwire::error::PgWireError;
 use ring::hmac;
 use secrecy::ExposeSecret;
@@ -23,12 +25,18 @@ const SALT_BYTES: usize = 16;
 /// Why a connection ends before it is logged in.
 pub enum Rejection {
     Gone,
-    Refused { sql_state: &'static str, message: String },
+    Refused {
+        sql_state: &'static str,
+        message: String,
+    },
 }
 
 impl Rejection {
     pub fn new(sql_state: &'static str, message: impl Into<String>) -> Self {
-        Self::Refused { sql_state, message: message.into() }
+        Self::Refused {
+            sql_state,
+            message: message.into(),
+        }
     }
 
     pub fn protocol(message: impl Into<String>) -> Self {
@@ -59,7 +67,10 @@ struct Stretched {
 
 impl Verifiers {
     pub fn new() -> Self {
-        Self { salt_key: hmac::Key::new(hmac::HMAC_SHA256, Uuid::new_v4().as_bytes()), by_agent: Mutex::default() }
+        Self {
+            salt_key: hmac::Key::new(hmac::HMAC_SHA256, Uuid::new_v4().as_bytes()),
+            by_agent: Mutex::default(),
+        }
     }
 
     /// Runs the exchange. The last messages are left in the client's output, to go out with the greeting.
@@ -71,24 +82,43 @@ impl Verifiers {
         user: &str,
     ) -> Result<Arc<Agent>, Rejection> {
         let denied = |error| match error {
-            PgWireError::InvalidScramMessage(why) => Rejection::protocol(format!("malformed SCRAM message: {why}")),
+            PgWireError::InvalidScramMessage(why) => {
+                Rejection::protocol(format!("malformed SCRAM message: {why}"))
+            }
             _ => wrong_password(user),
         };
-        let offered: &[&str] = if scram.supports_channel_binding() { &[BOUND, PLAIN] } else { &[PLAIN] };
-        ask(&mut client.output, Step::Offer, &format!("{}\0\0", offered.join("\0")));
+        let offered: &[&str] = if scram.supports_channel_binding() {
+            &[BOUND, PLAIN]
+        } else {
+            &[PLAIN]
+        };
+        ask(
+            &mut client.output,
+            Step::Offer,
+            &format!("{}\0\0", offered.join("\0")),
+        );
 
         let first = answer(client).await?;
         let mut fields = Fields::new(first.body());
         let (mechanism, client_first) = (fields.str()?, fields.value()?.unwrap_or_default());
-        if !offered.contains(&mechanism) || (mechanism == BOUND) != client_first.starts_with(b"p=") {
-            return Err(Rejection::protocol("the client chose a SASL mechanism that was not offered"));
+        if !offered.contains(&mechanism) || (mechanism == BOUND) != client_first.starts_with(b"p=")
+        {
+            return Err(Rejection::protocol(
+                "the client chose a SASL mechanism that was not offered",
+            ));
         }
-        let agent = engine.agent(user).or_else(|| engine.agent(user.strip_prefix("basalt_agent_")?));
+        let agent = engine
+            .agent(user)
+            .or_else(|| engine.agent(user.strip_prefix("basalt_agent_")?));
         let secret = self.secret(user, agent.as_deref()).map_err(denied)?;
-        let (challenge, exchange) = scram.on_client_first_message_with_secret(client_first, secret).map_err(denied)?;
+        let (challenge, exchange) = scram
+            .on_client_first_message_with_secret(client_first, secret)
+            .map_err(denied)?;
         ask(&mut client.output, Step::Challenge, &challenge);
 
-        let proof = exchange.on_client_final_message(answer(client).await?.body()).map_err(denied)?;
+        let proof = exchange
+            .on_client_final_message(answer(client).await?.body())
+            .map_err(denied)?;
         let agent = agent.ok_or_else(|| wrong_password(user))?;
         ask(&mut client.output, Step::Proof, &proof);
         ask(&mut client.output, Step::Done, "");
@@ -104,7 +134,11 @@ impl Verifiers {
             Some(agent) => self.stretch(agent, &salt)?,
             None => Uuid::new_v4().as_bytes().to_vec(),
         };
-        Ok(ScramSecret::verifier_from_salted_password(salt, salted_password, SCRAM_ITERATIONS))
+        Ok(ScramSecret::verifier_from_salted_password(
+            salt,
+            salted_password,
+            SCRAM_ITERATIONS,
+        ))
     }
 
     fn stretch(&self, agent: &Agent, salt: &[u8]) -> Result<Vec<u8>, PgWireError> {
@@ -117,7 +151,13 @@ impl Verifiers {
             return Ok(known.salted_password.clone());
         }
         let salted_password = gen_salted_password(password, salt, SCRAM_ITERATIONS)?;
-        by_agent.insert(agent.name.clone(), Stretched { password_tag, salted_password: salted_password.clone() });
+        by_agent.insert(
+            agent.name.clone(),
+            Stretched {
+                password_tag,
+                salted_password: salted_password.clone(),
+            },
+        );
         Ok(salted_password)
     }
 }
@@ -132,12 +172,18 @@ fn ask(out: &mut BytesMut, step: Step, data: &str) {
 async fn answer(client: &mut Client) -> Result<Message, Rejection> {
     // libpq hangs up here when it has to ask its user for the password.
     let message = client.next().await.map_err(|_| Rejection::Gone)?;
-    if message.tag == b'p' { Ok(message) } else { Err(Rejection::protocol("expected a SASL response")) }
+    if message.tag == b'p' {
+        Ok(message)
+    } else {
+        Err(Rejection::protocol("expected a SASL response"))
+    }
 }
 
 fn wrong_password(user: &str) -> Rejection {
     Rejection::new(
         "28P01",
-        format!("password authentication failed for user {user:?}: `basalt url` prints an agent's login for this port"),
+        format!(
+            "password authentication failed for user {user:?}: `basalt url` prints an agent's login for this port"
+        ),
     )
 }

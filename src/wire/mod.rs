@@ -67,7 +67,9 @@ where
             Some(Ok((place, (socket, peer)))) => {
                 let (port, on_mcp) = (Arc::clone(&port), Arc::clone(&on_mcp));
                 connections.spawn(async move {
-                    if let Some((stream, agent)) = connection::serve(&port, socket, peer, place).await {
+                    if let Some((stream, agent)) =
+                        connection::serve(&port, socket, peer, place).await
+                    {
                         Box::pin(on_mcp(stream, agent, port.shutdown.clone())).await;
                     }
                 });
@@ -83,7 +85,10 @@ where
     port.registry.drain();
     let all_ended = async { while connections.join_next().await.is_some() {} };
     if tokio::time::timeout(DRAIN_TIME, all_ended).await.is_err() {
-        tracing::warn!(connections = connections.len(), "closing connections that are still busy");
+        tracing::warn!(
+            connections = connections.len(),
+            "closing connections that are still busy"
+        );
         connections.shutdown().await;
     }
     Ok(())

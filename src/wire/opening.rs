@@ -42,7 +42,10 @@ impl Opening {
         let packet = client.input.split_to(length);
         let mut fields = Fields::new(&packet[4..]);
         match (fields.u16()?, fields.u16()?) {
-            CANCEL_REQUEST => Ok(Self::Cancel(Key { process_id: fields.i32()?, secret: fields.rest().into() })),
+            CANCEL_REQUEST => Ok(Self::Cancel(Key {
+                process_id: fields.i32()?,
+                secret: fields.rest().into(),
+            })),
             (MAJOR_VERSION, minor) => {
                 let mut startup = Startup::parse(minor, fields)?;
                 startup.negotiate(&mut client.output);
@@ -50,7 +53,9 @@ impl Opening {
             }
             (major, minor) => Err(Rejection::new(
                 "0A000",
-                format!("unsupported frontend protocol {major}.{minor}: Basalt supports 3.0 to 3.2"),
+                format!(
+                    "unsupported frontend protocol {major}.{minor}: Basalt supports 3.0 to 3.2"
+                ),
             )),
         }
     }
@@ -58,7 +63,10 @@ impl Opening {
 
 impl Startup {
     fn parse(minor_version: u16, mut fields: Fields<'_>) -> Result<Self, Rejection> {
-        let mut startup = Self { minor_version, ..Self::default() };
+        let mut startup = Self {
+            minor_version,
+            ..Self::default()
+        };
         loop {
             let name = fields.str()?;
             if name.is_empty() {
@@ -66,13 +74,18 @@ impl Startup {
             }
             match (name, fields.str()?) {
                 ("user", user) => {
-                    let (user, run) = user.split_once('.').map_or((user, None), |(user, run)| (user, Some(run)));
+                    let (user, run) = user
+                        .split_once('.')
+                        .map_or((user, None), |(user, run)| (user, Some(run)));
                     (startup.user, startup.run) = (user.to_owned(), run.map(str::to_owned));
                 }
                 // An agent has one database, and libpq makes a name up when it is given none.
                 ("database", _) | ("replication", "false" | "off" | "no" | "0") => {}
                 ("replication", _) => {
-                    return Err(Rejection::new("0A000", "Basalt does not relay replication connections"));
+                    return Err(Rejection::new(
+                        "0A000",
+                        "Basalt does not relay replication connections",
+                    ));
                 }
                 ("basalt.protocol", "mcp") => startup.mcp = true,
                 _ if name.starts_with("_pq_.") => startup.unknown_extensions.push(name.to_owned()),
@@ -80,7 +93,10 @@ impl Startup {
             }
         }
         if startup.user.is_empty() {
-            return Err(Rejection::new("28000", "no user name in the startup packet: log in with the agent's name"));
+            return Err(Rejection::new(
+                "28000",
+                "no user name in the startup packet: log in with the agent's name",
+            ));
         }
         Ok(startup)
     }

@@ -34,7 +34,10 @@ impl Key {
     pub fn new(process_id: i32, minor_version: u16) -> Self {
         // Protocol 3.2 made room for a longer secret. The first four bytes of a UUID are all random.
         let bytes = if minor_version >= 2 { 16 } else { 4 };
-        Self { process_id, secret: Uuid::new_v4().as_bytes()[..bytes].into() }
+        Self {
+            process_id,
+            secret: Uuid::new_v4().as_bytes()[..bytes].into(),
+        }
     }
 }
 
@@ -42,7 +45,13 @@ impl Registry {
     pub fn enter(&self, key: Key) -> (Entry<'_>, mpsc::Receiver<Interrupt>) {
         let (sender, receiver) = mpsc::channel(MAX_WAITING_INTERRUPTS);
         self.connections.lock().insert(key.clone(), sender);
-        (Entry { registry: self, key }, receiver)
+        (
+            Entry {
+                registry: self,
+                key,
+            },
+            receiver,
+        )
     }
 
     /// Returns once the cancel has been delivered, so it cannot hit the client's next statement.

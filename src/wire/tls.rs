@@ -23,14 +23,23 @@ impl Tls {
         let Some(files) = &config.tls else {
             return Ok(None);
         };
-        let about_certificate = || format!("cannot use the TLS certificate {}", files.certificate.display());
+        let about_certificate = || {
+            format!(
+                "cannot use the TLS certificate {}",
+                files.certificate.display()
+            )
+        };
         let about_key = || format!("cannot use the TLS key {}", files.key.display());
 
         let pem = std::fs::read(&files.certificate).with_context(about_certificate)?;
         let chain: Vec<_> = CertificateDer::pem_slice_iter(&pem)
             .collect::<Result<_, _>>()
             .with_context(about_certificate)?;
-        anyhow::ensure!(!chain.is_empty(), "{}: it holds no PEM certificate", about_certificate());
+        anyhow::ensure!(
+            !chain.is_empty(),
+            "{}: it holds no PEM certificate",
+            about_certificate()
+        );
         let key = PrivateKeyDer::from_pem_file(&files.key).with_context(about_key)?;
         let mut server = ServerConfig::builder_with_provider(upstream::crypto_provider())
             .with_safe_default_protocol_versions()?
@@ -45,6 +54,9 @@ impl Tls {
         if let Err(error) = scram.configure_certificate(&pem) {
             tracing::warn!(%error, "this certificate cannot be used for SCRAM channel binding");
         }
-        Ok(Some(Self { acceptor: TlsAcceptor::from(Arc::new(server)), scram }))
+        Ok(Some(Self {
+            acceptor: TlsAcceptor::from(Arc::new(server)),
+            scram,
+        }))
     }
 }

@@ -65,9 +65,14 @@ pub struct Subject {
 
 impl Relay {
     /// The portal whose rows running `portal` gives.
-    pub(super) fn source_of(&self, portal: &Arc<Portal>) -> std::result::Result<Option<Arc<Portal>>, Unsettled> {
+    pub(super) fn source_of(
+        &self,
+        portal: &Arc<Portal>,
+    ) -> std::result::Result<Option<Arc<Portal>>, Unsettled> {
         let source = match portal.kind() {
-            Some(Kind::Fetch { name }) => self.portals.find(name.as_bytes(), self.queue.segment())?,
+            Some(Kind::Fetch { name }) => {
+                self.portals.find(name.as_bytes(), self.queue.segment())?
+            }
             _ => Some(Arc::clone(portal)),
         };
         Ok(source.filter(|source| source.query().is_some()))
@@ -76,7 +81,8 @@ impl Relay {
     /// Whether a statement of this kind may be sent now. All but plain reads wait for earlier segments.
     pub(super) fn may_send(&mut self, kind: Option<&Kind>) -> bool {
         let only_reads = kind.is_none_or(|kind| {
-            matches!(kind, Kind::Read { .. } | Kind::Fetch { .. } | Kind::Show(_)) && !changes_settings(kind)
+            matches!(kind, Kind::Read { .. } | Kind::Fetch { .. } | Kind::Show(_))
+                && !changes_settings(kind)
         });
         only_reads || self.queue.try_make_exclusive()
     }
@@ -88,23 +94,34 @@ impl Relay {
         source: Option<Arc<Portal>>,
         ends_segment: bool,
     ) -> Result<Execution> {
-        let mut execution = Execution { portal: Some(Arc::clone(portal)), ..Execution::default() };
+        let mut execution = Execution {
+            portal: Some(Arc::clone(portal)),
+            ..Execution::default()
+        };
         if let Some(query) = source.as_deref().and_then(Portal::query) {
             // A portal can outlast a pause.
-            if !self.agent.checker.is_current(&query.verdict, &self.ahead.settings().search_path) {
+            if !self
+                .agent
+                .checker
+                .is_current(&query.verdict, &self.ahead.settings().search_path)
+            {
                 Box::pin(self.agent.checker.admit(&self.agent)).await?;
             }
             execution.read = Some(ledger::Read::new(
                 Arc::clone(&self.ahead.settings().run),
                 Arc::clone(query.sql()),
                 Arc::clone(&query.verdict.table_names),
-                source.as_deref().map(|source| values::readable(&source.params())).unwrap_or_default(),
+                source
+                    .as_deref()
+                    .map(|source| values::readable(&source.params()))
+                    .unwrap_or_default(),
             ));
         }
         execution.source = source;
         match (portal.kind(), portal.statement()) {
             (Some(kind), Some(statement)) if !is_plain_read(kind) => {
-                Box::pin(self.admit_effects(&mut execution, portal, statement, ends_segment)).await?;
+                Box::pin(self.admit_effects(&mut execution, portal, statement, ends_segment))
+                    .await?;
             }
             _ => {}
         }
@@ -127,16 +144,23 @@ impl Relay {
                 execution.write = Some(Box::new(self.admit_write(portal, statement, alone).await?));
                 self.ahead.note_write();
             }
-            Kind::Set(assignment) => execution.assigned = self.admit_settings([assignment], portal).await?,
-            Kind::Read { settings, .. } => execution.assigned = self.admit_settings(settings, portal).await?,
+            Kind::Set(assignment) => {
+                execution.assigned = self.admit_settings([assignment], portal).await?
+            }
+            Kind::Read { settings, .. } => {
+                execution.assigned = self.admit_settings(settings, portal).await?
+            }
+            Kind::Begin if self.ahead.in_block() => {}
             Kind::Begin | Kind::Commit { chain: true } | Kind::Rollback { chain: true } => {
-                if !self.ahead.in_block() || !matches!(kind, Kind::Begin) {
-                    self.seen = ledger::Seen::at_begin(&self.agent, &self.ahead.settings().run).await?;
-                }
+                self.seen = ledger::Seen::at_begin(&self.agent, &self.ahead.settings().run).await?;
             }
             Kind::Declare { name, .. } => {
                 require_room(self.portals.has_room_for(name.as_bytes()), "open cursors")?;
-                self.portals.propose(name.as_bytes(), self.queue.segment(), Arc::new(portal.cursor()));
+                self.portals.propose(
+                    name.as_bytes(),
+                    self.queue.segment(),
+                    Arc::new(portal.cursor()),
+                );
             }
             Kind::Deallocate(_) | Kind::DiscardAll => self.own.stamp_is_prepared = false,
             _ => {}
@@ -145,16 +169,28 @@ impl Relay {
         Ok(())
     }
 
-    async fn admit_write(&self, portal: &Arc<Portal>, statement: &Statement, alone: bool) -> Result<Write> {
+    async fn admit_write(
+        &self,
+        portal: &Arc<Portal>,
+        statement: &Statement,
+        alone: bool,
+    ) -> Result<Write> {
         let settings = self.ahead.settings();
-        let intent = statement.intent().map(Arc::from).or_else(|| settings.intent.clone());
+        let intent = statement
+            .intent()
+            .map(Arc::from)
+            .or_else(|| settings.intent.clone());
         Ok(Write {
             intent: intent.ok_or_else(|| Problem::new(Cause::IntentRequired))?,
             versions: ledger::versions_for_write(&self.agent, &settings.run, &self.seen).await?,
             change_id: Uuid::now_v7(),
             run: Arc::clone(&settings.run),
             op: statement.verdict.op(),
-            statement: holds::Statement { sql: Arc::clone(statement.sql()), params: portal.params() },
+            statement: holds::Statement {
+                sql: Arc::clone(statement.sql()),
+                params: portal.params(),
+                answer_form: portal.answer_form(),
+            },
             portal: Arc::clone(portal),
             alone,
             max_rows: 0,
@@ -174,16 +210,23 @@ impl Relay {
                 Some(Argument::Text(text)) => Some(text.as_str()),
                 // Text is the same bytes in either format.
                 Some(Argument::Parameter(number)) => {
-                    let param = params.get(number.wrapping_sub(1)).and_then(|param| param.value.as_deref());
+                    let param = params
+                        .get(number.wrapping_sub(1))
+                        .and_then(|param| param.value.as_deref());
                     param.map(crate::rules::utf8).transpose()?
                 }
                 None => None,
             };
             let change = match value {
-                Some(value) => Change::of(&self.agent, settings::check(name, value)?, &startup.run).await?,
+                Some(value) => {
+                    Change::of(&self.agent, settings::check(name, value)?, &startup.run).await?
+                }
                 None => Change::reset(name, startup),
             };
-            assigned.extend(change.map(|change| Assigned { change, local: *local }));
+            assigned.extend(change.map(|change| Assigned {
+                change,
+                local: *local,
+            }));
         }
         Ok(assigned)
     }
@@ -191,7 +234,13 @@ impl Relay {
 
 pub fn require_room(has_room: bool, what: &str) -> Result<()> {
     let limit = super::names::MAX_NAMES;
-    if has_room { Ok(()) } else { Err(Problem::invalid(format!("a connection can have {limit} {what}: close some"))) }
+    if has_room {
+        Ok(())
+    } else {
+        Err(Problem::invalid(format!(
+            "a connection can have {limit} {what}: close some"
+        )))
+    }
 }
 
 fn is_plain_read(kind: &Kind) -> bool {
@@ -216,36 +265,64 @@ impl Write {
             intent: &self.intent,
             op: self.op.as_str(),
             statement: &self.statement,
+            target: match self.portal.kind() {
+                Some(Kind::Write(write)) => write.table.as_ref().map(|table| table.oid),
+                _ => None,
+            },
             versions: &self.versions,
             alone: self.alone,
         }
     }
 
     pub fn subject(&self) -> Subject {
-        Subject { change_id: Some(self.change_id), intent: Some(Arc::clone(&self.intent)), ..Subject::of(&self.portal) }
+        Subject {
+            change_id: Some(self.change_id),
+            intent: Some(Arc::clone(&self.intent)),
+            ..Subject::of(&self.portal)
+        }
     }
 }
 
 impl Refusal {
     pub fn of_text(sql: &[u8], refused: Refused) -> Self {
-        let subject = Subject { op: Some(refused.op), intent: refused.intent.map(Arc::from), ..Subject::of_text(sql) };
-        Self { problem: refused.problem, subject }
+        let subject = Subject {
+            op: Some(refused.op),
+            intent: refused.intent.map(Arc::from),
+            ..Subject::of_text(sql)
+        };
+        Self {
+            problem: refused.problem,
+            subject,
+        }
     }
 
     /// Of a message, with no statement to name.
     pub fn bare(problem: Problem) -> Self {
-        Self { problem, subject: Subject::default() }
+        Self {
+            problem,
+            subject: Subject::default(),
+        }
     }
 }
 
 impl Subject {
     pub fn of(portal: &Portal) -> Self {
-        let subject = portal.statement().map(Self::of_statement).unwrap_or_default();
-        Self { params: values::readable(&portal.params()), ..subject }
+        let subject = portal
+            .statement()
+            .map(Self::of_statement)
+            .unwrap_or_default();
+        Self {
+            params: values::readable(&portal.params()),
+            ..subject
+        }
     }
 
     pub fn of_text(sql: &[u8]) -> Self {
-        Self { op: Some(Op::Other), sql: String::from_utf8_lossy(sql).into(), ..Self::default() }
+        Self {
+            op: Some(Op::Other),
+            sql: String::from_utf8_lossy(sql).into(),
+            ..Self::default()
+        }
     }
 
     pub fn of_statement(statement: &Statement) -> Self {

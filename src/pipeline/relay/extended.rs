@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::admission::{Refusal, Subject, Write, require_room};
+use super::admission::{Execution, Refusal, Subject, Write, require_room};
 use super::names::Unsettled;
 use super::prepared::{Arguments, OWN_NAME, Portal, Prepared};
 use super::queue::{Asker, Boundary, Expected, Own};
@@ -38,15 +38,7 @@ impl Relay {
             b'D' => self.describe(frame, fields).await,
             b'E' => self.execute(frame, fields).await,
             b'C' => self.close(frame, fields),
-            b'H' => Ok(self.forward(frame, Expected::Flush)),
-            b'S' => Ok(self.sync(Asker::Client)),
-            b'F' => {
-                let problem = Problem::new(Cause::FunctionNotAllowed).saying("a fast-path function call");
-                Ok(self.refuse_query(Refusal::bare(problem)))
-            }
-            // Postgres, too, ignores what is left of a COPY that failed.
-            b'd' | b'c' | b'f' => Ok(()),
-            tag => return Err(End::Violation(format!("invalid frontend message type {tag}"))),
+            _ => return self.take_other(frame),
         };
         match step {
             Ok(()) => {}
@@ -57,24 +49,54 @@ impl Relay {
         Ok(Progress::Sent)
     }
 
+    fn take_other(&mut self, frame: &[u8]) -> Result<Progress, End> {
+        match frame[0] {
+            b'H' => self.forward(frame, Expected::Flush),
+            b'S' => self.sync(Asker::Client),
+            b'F' => {
+                let problem = Problem::new(Cause::FunctionNotAllowed)
+                    .saying("fast-path function calls are not allowed");
+                self.refuse_query(Refusal::bare(problem));
+            }
+            // Postgres, too, ignores what is left of a COPY that failed.
+            b'd' | b'c' | b'f' => {}
+            tag => {
+                return Err(End::Violation(format!(
+                    "invalid frontend message type {tag}"
+                )));
+            }
+        }
+        Ok(Progress::Sent)
+    }
+
     async fn parse(&mut self, mut fields: Fields<'_>) -> Step {
         let (name, sql) = (client_name(fields.cstr()?)?, fields.cstr()?);
-        let types = (0..fields.u16()?).map(|_| fields.u32()).collect::<Result<_, _>>()?;
+        let types = (0..fields.u16()?)
+            .map(|_| fields.u32())
+            .collect::<Result<_, _>>()?;
         require_room(self.statements.has_room_for(name), "prepared statements")?;
-        let checked = self.check(sql).await.and_then(|statements| only_statement(sql, statements));
+        let checked = self
+            .check(sql)
+            .await
+            .and_then(|statements| only_statement(sql, statements));
         if name.is_empty() && checked.is_err() {
             // As after any Parse that fails, the unnamed statement is gone.
             send::close(&mut self.server.link.output, b'S', name);
             self.expect(Expected::Own(Own::Step));
         }
-        self.send_parse(name, Arc::new(Prepared::new(checked.map_err(Halt::Refused)?, types)), Asker::Client);
+        self.send_parse(
+            name,
+            Arc::new(Prepared::new(checked.map_err(Halt::Refused)?, types)),
+            Asker::Client,
+        );
         Ok(())
     }
 
     async fn bind(&mut self, frame: &Bytes, mut fields: Fields<'_>) -> Step {
         let (portal_name, name) = (client_name(fields.cstr()?)?, client_name(fields.cstr()?)?);
         let Some(prepared) = self.current_statement(name).await? else {
-            return Ok(self.forward(frame, Expected::Bound(None)));
+            self.forward(frame, Expected::Bound(None));
+            return Ok(());
         };
         require_room(self.portals.has_room_for(portal_name), "open portals")?;
         let mut types = prepared.types().iter();
@@ -86,17 +108,27 @@ impl Relay {
         if needs_types || prepared.promised_shape.is_some() {
             self.require_description(name, &prepared)?;
         }
-        if prepared.promised_shape.is_some_and(|promised| prepared.shape.get() != Some(&promised)) {
+        if prepared
+            .promised_shape
+            .is_some_and(|promised| prepared.shape.get() != Some(&promised))
+        {
             return Err(changed_result_type().into());
         }
 
         // A named portal can live long, and a slice would keep the whole read buffer alive.
         let rest = fields.rest();
-        let kept = if portal_name.is_empty() { frame.slice_ref(rest) } else { Bytes::copy_from_slice(rest) };
+        let kept = if portal_name.is_empty() {
+            frame.slice_ref(rest)
+        } else {
+            Bytes::copy_from_slice(rest)
+        };
         let portal = Arc::new(Portal::new(prepared, kept));
-        let hidden = self.source_of(&portal)?.map_or(0, |source| source.hidden_columns());
+        let hidden = self
+            .source_of(&portal)?
+            .map_or(0, |source| source.hidden_columns());
         arguments.put_bind(&mut self.server.link.output, frame, hidden);
-        self.portals.propose(portal_name, self.queue.segment(), Arc::clone(&portal));
+        self.portals
+            .propose(portal_name, self.queue.segment(), Arc::clone(&portal));
         self.expect(Expected::Bound(Some(portal)));
         Ok(())
     }
@@ -104,30 +136,49 @@ impl Relay {
     async fn describe(&mut self, frame: &[u8], mut fields: Fields<'_>) -> Step {
         let (target, name) = (fields.u8()?, client_name(fields.cstr()?)?);
         let portal = match target {
-            b'S' => self.current_statement(name).await?.map(|prepared| Arc::new(Portal::new(prepared, Bytes::new()))),
+            b'S' => self
+                .current_statement(name)
+                .await?
+                .map(|prepared| Arc::new(Portal::new(prepared, Bytes::new()))),
             b'P' => self.portals.find(name, self.queue.segment())?,
             _ => return Err(Halt::Malformed),
         };
         let hidden = match &portal {
-            Some(portal) => self.source_of(portal)?.map_or(0, |source| source.hidden_columns()),
+            Some(portal) => self
+                .source_of(portal)?
+                .map_or(0, |source| source.hidden_columns()),
             None => 0,
         };
-        let prepared = portal.filter(|portal| !portal.is_cursor).map(|portal| Arc::clone(&portal.prepared));
+        let prepared = portal
+            .filter(|portal| !portal.is_cursor)
+            .map(|portal| Arc::clone(&portal.prepared));
         if target == b'S' {
-            self.expect(Expected::Parameters { prepared: prepared.clone(), asker: Asker::Client });
+            self.expect(Expected::Parameters {
+                prepared: prepared.clone(),
+                asker: Asker::Client,
+            });
         }
-        self.forward(frame, Expected::Columns { prepared, hidden, asker: Asker::Client });
+        self.forward(
+            frame,
+            Expected::Columns {
+                prepared,
+                hidden,
+                asker: Asker::Client,
+            },
+        );
         Ok(())
     }
 
     async fn execute(&mut self, frame: &[u8], mut fields: Fields<'_>) -> Step {
         let (name, max_rows) = (client_name(fields.cstr()?)?, fields.i32()?);
         let Some(portal) = self.portals.find(name, self.queue.segment())? else {
-            return Ok(self.forward(frame, Expected::Result(super::admission::Execution::default())));
+            self.forward(frame, Expected::Result(Execution::default()));
+            return Ok(());
         };
         let source = self.source_of(&portal)?;
         let next_tag = self.inbox.next_tag(&self.client);
-        let commits_writes = matches!(portal.kind(), Some(Kind::Commit { .. })) && self.ahead.writes() > 0;
+        let commits_writes =
+            matches!(portal.kind(), Some(Kind::Commit { .. })) && self.ahead.writes() > 0;
         // What comes next says whether a write commits by itself. The client cannot be waiting
         // for us meanwhile: it is owed nothing before its Flush or Sync.
         let needs_next_tag = commits_writes || matches!(portal.kind(), Some(Kind::Write(_)));
@@ -138,7 +189,12 @@ impl Relay {
         let mut execution = self
             .admit(&portal, source, ends_segment)
             .await
-            .map_err(|problem| Halt::Refused(Box::new(Refusal { problem, subject: Subject::of(&portal) })))?;
+            .map_err(|problem| {
+                Halt::Refused(Box::new(Refusal {
+                    problem,
+                    subject: Subject::of(&portal),
+                }))
+            })?;
         if let Some(write) = &mut execution.write {
             write.max_rows = usize::try_from(max_rows).unwrap_or(0);
             self.send_stamp(write);
@@ -177,18 +233,31 @@ impl Relay {
             return Ok(None);
         };
         let lost = name.is_empty() && self.own.unnamed_is_lost;
-        if !lost && prepared.statement.as_ref().is_none_or(|statement| self.is_current(statement)) {
+        if !lost
+            && prepared
+                .statement
+                .as_ref()
+                .is_none_or(|statement| self.is_current(statement))
+        {
             return Ok(Some(prepared));
         }
-        Box::pin(self.renew_statement(name, &prepared, lost)).await.map(Some)
+        Box::pin(self.renew_statement(name, &prepared, lost))
+            .await
+            .map(Some)
     }
 
-    async fn renew_statement(&mut self, name: &[u8], old: &Prepared, lost: bool) -> Step<Arc<Prepared>> {
+    async fn renew_statement(
+        &mut self,
+        name: &[u8],
+        old: &Prepared,
+        lost: bool,
+    ) -> Step<Arc<Prepared>> {
         let statement = match &old.statement {
             Some(statement) => self.check_again(statement).await.map_err(Halt::Refused)?,
             None => None,
         };
-        let same_text = statement.as_ref().map(Statement::text) == old.statement.as_ref().map(Statement::text);
+        let same_text =
+            statement.as_ref().map(Statement::text) == old.statement.as_ref().map(Statement::text);
         match statement {
             Some(statement) if same_text && !lost => {
                 let prepared = Arc::new(old.rechecked(statement));
@@ -210,7 +279,8 @@ impl Relay {
     fn send_parse(&mut self, name: &[u8], prepared: Arc<Prepared>, asker: Asker) {
         self.own.unnamed_is_lost &= !name.is_empty();
         prepared.put_parse(&mut self.server.link.output, name);
-        self.statements.propose(name, self.queue.segment(), Arc::clone(&prepared));
+        self.statements
+            .propose(name, self.queue.segment(), Arc::clone(&prepared));
         self.expect(Expected::Parsed { prepared, asker });
     }
 
@@ -223,8 +293,15 @@ impl Relay {
             let hidden = Portal::new(Arc::clone(prepared), Bytes::new()).hidden_columns();
             let (prepared, asker) = (Some(Arc::clone(prepared)), Asker::Relay);
             send::describe(&mut self.server.link.output, b'S', name);
-            self.expect(Expected::Parameters { prepared: prepared.clone(), asker });
-            self.expect(Expected::Columns { prepared, hidden, asker });
+            self.expect(Expected::Parameters {
+                prepared: prepared.clone(),
+                asker,
+            });
+            self.expect(Expected::Columns {
+                prepared,
+                hidden,
+                asker,
+            });
         }
         Err(Halt::Blocked)
     }
@@ -234,7 +311,12 @@ impl Relay {
         if !self.own.stamp_is_prepared {
             self.own.stamp_is_prepared = true;
             send::close(&mut self.server.link.output, b'S', OWN_NAME);
-            send::parse(&mut self.server.link.output, OWN_NAME, holds::STAMP_SQL, &[]);
+            send::parse(
+                &mut self.server.link.output,
+                OWN_NAME,
+                holds::STAMP_SQL,
+                &[],
+            );
             self.expect(Expected::Own(Own::Step));
             self.expect(Expected::Own(Own::StampParsed));
         }
@@ -254,7 +336,12 @@ impl Relay {
 
     pub(super) fn refuse_too_long(&mut self, tag: u8, bytes: usize) -> Result<Progress, End> {
         let max_bytes = self.client.max_frame_bytes;
-        let too_long = FrameError::TooLong { tag, bytes, max_bytes }.to_string();
+        let too_long = FrameError::TooLong {
+            tag,
+            bytes,
+            max_bytes,
+        }
+        .to_string();
         let refusal = Refusal::bare(Problem::invalid(&too_long).with(Fact::Limit, max_bytes));
         match tag {
             b'Q' => self.refuse_query(refusal),
@@ -276,24 +363,35 @@ impl Relay {
 
 fn client_name(name: &[u8]) -> Step<&[u8]> {
     if name == OWN_NAME.as_bytes() {
-        return Err(Problem::invalid(format!("the name {OWN_NAME:?} is Basalt's own: choose another")).into());
+        return Err(Problem::invalid(format!(
+            "the name {OWN_NAME:?} is Basalt's own: choose another"
+        ))
+        .into());
     }
     Ok(name)
 }
 
-fn only_statement(sql: &[u8], mut statements: Vec<Statement>) -> Result<Option<Statement>, Box<Refusal>> {
+fn only_statement(
+    sql: &[u8],
+    mut statements: Vec<Statement>,
+) -> Result<Option<Statement>, Box<Refusal>> {
     if statements.len() <= 1 {
         return Ok(statements.pop());
     }
     let problem = Problem::new(Cause::MultipleStatements)
         .saying("cannot insert multiple commands into a prepared statement")
         .with_sql_state("42601");
-    Err(Box::new(Refusal { problem, subject: Subject::of_text(sql) }))
+    Err(Box::new(Refusal {
+        problem,
+        subject: Subject::of_text(sql),
+    }))
 }
 
 /// Drivers know this error by Postgres's state and words, and answer it by preparing again.
 fn changed_result_type() -> Problem {
-    Problem::new(Cause::SqlError).saying(super::report::CHANGED_RESULT_TYPE).with_sql_state("0A000")
+    Problem::new(Cause::SqlError)
+        .saying(super::report::CHANGED_RESULT_TYPE)
+        .with_sql_state("0A000")
 }
 
 impl From<Problem> for Halt {

@@ -34,7 +34,12 @@ pub enum Outcome {
 impl Relay {
     pub(super) async fn take_error(&mut self, mut error: ServerError) -> Result<(), End> {
         self.record_unfinished_read().await?;
-        let Some(origin) = self.queue.front().map(|entry| entry.origin).filter(|_| !error.is_fatal()) else {
+        let Some(origin) = self
+            .queue
+            .front()
+            .map(|entry| entry.origin)
+            .filter(|_| !error.is_fatal())
+        else {
             error.write(b'E', &mut self.client.output);
             return Err(End::ServerSaidWhy);
         };
@@ -68,11 +73,15 @@ impl Relay {
                 Some(Expected::Ready(Boundary::Query(_))) if in_query => return skipped,
                 _ => {}
             }
-            let Some(Entry { expected, .. }) = self.queue.pop() else { return skipped };
+            let Some(Entry { expected, .. }) = self.queue.pop() else {
+                return skipped;
+            };
             match &expected {
                 Expected::Parsed { .. } => self.statements.withdraw(),
                 Expected::Bound(Some(_)) => self.portals.withdraw(),
-                Expected::Result(execution) if let Some(Kind::Declare { .. }) = execution.kind() => {
+                Expected::Result(execution)
+                    if let Some(Kind::Declare { .. }) = execution.kind() =>
+                {
                     self.portals.withdraw();
                 }
                 Expected::Own(Own::StampParsed) => self.own.stamp_is_prepared = false,
@@ -96,10 +105,18 @@ impl Relay {
             }
         };
         let place = match skipped.first() {
-            Some(Expected::Result(execution)) if let Some(&Kind::Commit { chain }) = execution.kind() => {
+            Some(Expected::Result(execution))
+                if let Some(&Kind::Commit { chain }) = execution.kind() =>
+            {
                 Place::Commit { chain }
             }
-            _ if matches!(self.queue.front_expected(), Some(Expected::Ready(Boundary::Query(_)))) => Place::EndOfQuery,
+            _ if matches!(
+                self.queue.front_expected(),
+                Some(Expected::Ready(Boundary::Query(_)))
+            ) =>
+            {
+                Place::EndOfQuery
+            }
             _ => Place::Sync,
         };
         self.queue.awaits_ready().then_some(Held { why, place })
@@ -107,14 +124,26 @@ impl Relay {
 
     /// A migration can break a statement that we rewrote although the client's own would work.
     /// Outside a transaction, and before any answer, the segment can simply be sent again.
-    async fn try_again(&mut self, error: &ServerError, skipped: &[Expected], origin: Origin) -> bool {
-        let statement = skipped.first().and_then(statement_of).filter(|statement| statement.is_rewritten());
+    async fn try_again(
+        &mut self,
+        error: &ServerError,
+        skipped: &[Expected],
+        origin: Origin,
+    ) -> bool {
+        let statement = skipped
+            .first()
+            .and_then(statement_of)
+            .filter(|statement| statement.is_rewritten());
         let Some(statement) = statement.filter(|_| SCHEMA_DRIFT.contains(&error.code())) else {
             return false;
         };
-        let repeatable = self.agent.checker.refresh(&self.agent).await.is_ok()
-            && !self.is_current(statement)
-            && !self.known.in_block()
+        let repeatable = matches!(
+            self.agent
+                .checker
+                .is_outdated(&self.agent, &statement.verdict)
+                .await,
+            Ok(true)
+        ) && !self.known.in_block()
             && !self.queue.is_exclusive()
             && self.queue.len() <= 1
             && (origin.in_query || !matches!(skipped.first(), Some(Expected::Result(_))))
@@ -131,35 +160,60 @@ impl Relay {
 
     /// Keeps the next `ReadyForQuery` from the client. False if none is next.
     fn hide_boundary(&mut self) -> bool {
-        let Some(Expected::Ready(Boundary::Sync(asker) | Boundary::Query(asker))) = self.queue.front_expected() else {
+        let Some(Expected::Ready(Boundary::Sync(asker) | Boundary::Query(asker))) =
+            self.queue.front_expected()
+        else {
             return false;
         };
         *asker = Asker::Relay;
         true
     }
 
-    async fn report_error(&mut self, error: ServerError, skipped: Vec<Expected>) -> Result<(), End> {
+    async fn report_error(
+        &mut self,
+        error: ServerError,
+        skipped: Vec<Expected>,
+    ) -> Result<(), End> {
         // In an aborted transaction Postgres would not have looked at the statement either.
         if error.code() == IN_FAILED_TRANSACTION {
             error.write(b'E', &mut self.client.output);
             return Ok(());
         }
-        let at_commit = || self.work.writes().last().map(super::admission::Write::subject).unwrap_or_default();
+        let at_commit = || {
+            self.work
+                .writes()
+                .last()
+                .map(super::admission::Write::subject)
+                .unwrap_or_default()
+        };
         let (mut own_problem, mut read) = (None, None);
-        let subject = match skipped.into_iter().find(|expected| !matches!(expected, Expected::Own(_))) {
+        let subject = match skipped
+            .into_iter()
+            .find(|expected| !matches!(expected, Expected::Own(_)))
+        {
             Some(Expected::Refusal(refusal)) => {
                 own_problem = Some(refusal.problem);
                 refusal.subject
             }
-            Some(Expected::Result(execution)) if let Some(Kind::Commit { .. }) = execution.kind() => at_commit(),
+            Some(Expected::Result(execution))
+                if let Some(Kind::Commit { .. }) = execution.kind() =>
+            {
+                at_commit()
+            }
             Some(Expected::Result(mut execution)) => {
                 own_problem = execution.overrun.take().map(|problem| *problem);
                 let subject = subject_of(&execution);
-                read = execution.read.take().filter(|_| execution.rows > 0).map(|read| (read, execution));
+                read = execution
+                    .read
+                    .take()
+                    .filter(|_| execution.rows > 0)
+                    .map(|read| (read, execution));
                 subject
             }
             Some(Expected::Bound(Some(portal))) => Subject::of(&portal),
-            Some(expected) => statement_of(&expected).map(Subject::of_statement).unwrap_or_default(),
+            Some(expected) => statement_of(&expected)
+                .map(Subject::of_statement)
+                .unwrap_or_default(),
             None => at_commit(),
         };
         if let Some((read, execution)) = read {
@@ -173,7 +227,8 @@ impl Relay {
             Ok(error) => {
                 // A savepoint that does not exist, say, is nothing that the agent did to the data.
                 if subject.op.is_some_and(|op| op != Op::Other) {
-                    self.record_refusal(&subject, &failure::problem(&self.agent, &error).await).await?;
+                    self.record_refusal(&subject, &failure::problem(&self.agent, &error).await)
+                        .await?;
                 }
                 error.write(b'E', &mut self.client.output);
             }
@@ -182,9 +237,18 @@ impl Relay {
         Ok(())
     }
 
-    pub(super) async fn report_problem(&mut self, subject: &Subject, problem: &Problem) -> Result<(), End> {
+    pub(super) async fn report_problem(
+        &mut self,
+        subject: &Subject,
+        problem: &Problem,
+    ) -> Result<(), End> {
         self.record_refusal(subject, problem).await?;
-        report::put_problem(&mut self.client.output, Severity::Error, &self.agent, problem);
+        report::put_problem(
+            &mut self.client.output,
+            Severity::Error,
+            &self.agent,
+            problem,
+        );
         Ok(())
     }
 
@@ -205,7 +269,9 @@ impl Relay {
     /// Cancels the statement whose answer passed a limit. Its error will be replaced by `problem`.
     pub(super) async fn stop_answer(&mut self, problem: Problem) -> Result<(), End> {
         match self.queue.front_expected() {
-            Some(Expected::Result(Execution { overrun: Some(_), .. })) => {}
+            Some(Expected::Result(Execution {
+                overrun: Some(_), ..
+            })) => {}
             Some(Expected::Result(Execution { overrun, .. })) => {
                 *overrun = Some(Box::new(problem));
                 self.cancel_upstream().await;
@@ -218,7 +284,9 @@ impl Relay {
     /// The statement finished before the cancel reached it, so the server must be made to fail now.
     /// That is honest only if it has gone no further. Otherwise the connection ends.
     pub(super) fn refuse_late(&mut self, mut execution: Execution) -> Result<(), End> {
-        let Some(problem) = execution.overrun.take().map(|problem| *problem) else { return Ok(()) };
+        let Some(problem) = execution.overrun.take().map(|problem| *problem) else {
+            return Ok(());
+        };
         while let Some(Expected::Flush) = self.queue.front_expected() {
             self.queue.pop();
         }
@@ -230,7 +298,10 @@ impl Relay {
             Some(_) => return Err(problem.into()),
         };
         self.hide_boundary();
-        let refusal = Refusal { problem, subject: subject_of(&execution) };
+        let refusal = Refusal {
+            problem,
+            subject: subject_of(&execution),
+        };
         match boundary {
             None => self.refuse(refusal),
             Some(Boundary::Sync(_)) => {
@@ -245,10 +316,14 @@ impl Relay {
 
 fn statement_of(expected: &Expected) -> Option<&Statement> {
     match expected {
-        Expected::Parsed { prepared, .. } | Expected::Parameters { prepared: Some(prepared), .. } => {
-            prepared.statement.as_ref()
+        Expected::Parsed { prepared, .. }
+        | Expected::Parameters {
+            prepared: Some(prepared),
+            ..
+        } => prepared.statement.as_ref(),
+        Expected::Bound(portal) | Expected::Result(Execution { portal, .. }) => {
+            portal.as_deref()?.statement()
         }
-        Expected::Bound(portal) | Expected::Result(Execution { portal, .. }) => portal.as_deref()?.statement(),
         _ => None,
     }
 }
@@ -264,7 +339,10 @@ fn subject_of(execution: &Execution) -> Subject {
 /// Postgres points into the text that we sent. A syntax error is found before anything in a Query
 /// runs, so it can be in a later statement than the one that is being answered.
 fn place_in_client_text(error: &mut ServerError, skipped: &[Expected]) {
-    let Some(position) = error.field(b'P').and_then(|text| text.parse::<usize>().ok()) else {
+    let Some(position) = error
+        .field(b'P')
+        .and_then(|text| text.parse::<usize>().ok())
+    else {
         return;
     };
     let mut placed = None;
@@ -273,7 +351,9 @@ fn place_in_client_text(error: &mut ServerError, skipped: &[Expected]) {
             Expected::Result(execution) => execution.offset,
             _ => 0,
         };
-        if let Some(statement) = statement_of(expected).filter(|_| offset < position && (offset > 0 || placed.is_none())) {
+        if let Some(statement) =
+            statement_of(expected).filter(|_| offset < position && (offset > 0 || placed.is_none()))
+        {
             placed = Some(statement.position(position - offset));
         }
         if !matches!(expected, Expected::Result(_) | Expected::Own(_)) {

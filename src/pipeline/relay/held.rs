@@ -64,16 +64,30 @@ impl Relay {
                     self.outbox.withdraw_last_completion();
                 }
                 self.outbox.release(&mut self.client.output);
-                let subject = self.work.writes().last().map(Write::subject).unwrap_or_default();
-                let subject = super::admission::Subject { change_id: None, ..subject };
-                self.report_problem(&subject, &problem).await.map(|()| false)
+                let subject = self
+                    .work
+                    .writes()
+                    .last()
+                    .map(Write::subject)
+                    .unwrap_or_default();
+                let subject = super::admission::Subject {
+                    change_id: None,
+                    ..subject
+                };
+                self.report_problem(&subject, &problem)
+                    .await
+                    .map(|()| false)
             }
         }
     }
 
-    async fn hold_and_apply(&mut self, held: Held, answer: Option<Bytes>) -> Result<(), Stop> {
+    async fn hold_and_apply(
+        &mut self,
+        Held { why, place }: Held,
+        answer: Option<Bytes>,
+    ) -> Result<(), Stop> {
         let unseen = answer.is_some();
-        let (hold, again) = match held.why {
+        let (hold, again) = match why {
             Why::SentAgain(id) => (holds::load(&self.agent, id).await?, true),
             Why::Gate(effect) => {
                 let attempt = self.attempt(answer)?;
@@ -83,19 +97,29 @@ impl Relay {
             }
         };
         // The next transaction of a chain could not be begun with the modes of this one.
-        if held.place == (Place::Commit { chain: true }) {
+        if place == (Place::Commit { chain: true }) {
             return Err(hold.problem(&self.agent, false).into());
         }
-        let by_default = if again { WAIT_WHEN_SENT_AGAIN } else { Duration::ZERO };
+        let by_default = if again {
+            WAIT_WHEN_SENT_AGAIN
+        } else {
+            Duration::ZERO
+        };
         let patience = self.known.settings().wait.unwrap_or(by_default);
         self.wait_for_approval(&hold, patience).await?;
 
         let write = self.work.writes().first().filter(|_| unseen);
-        let formats = write.map(|write| write.portal.result_formats()).unwrap_or_default();
+        let formats = write
+            .map(|write| write.portal.result_formats())
+            .unwrap_or_default();
         let applied = holds::apply(&self.agent, &mut self.server, &hold, &formats).await?;
-        match (write, held.place) {
-            (Some(write), place) => put_answer(&mut self.client.output, &applied, write.max_rows, place),
-            (None, Place::Commit { .. }) => frames::put(self.out(), b'C', |out| frames::put_cstr(out, "COMMIT")),
+        match (write, place) {
+            (Some(write), place) => {
+                put_answer(&mut self.client.output, &applied, write.max_rows, place)
+            }
+            (None, Place::Commit { .. }) => {
+                frames::put(self.out(), b'C', |out| frames::put_cstr(out, "COMMIT"))
+            }
             (None, _) => {}
         }
         Ok(())
@@ -103,7 +127,9 @@ impl Relay {
 
     fn attempt(&self, answer: Option<Bytes>) -> Result<Attempt, Problem> {
         let writes = self.work.writes();
-        let first = writes.first().ok_or_else(|| Problem::internal("the guard held a transaction with no write"))?;
+        let first = writes
+            .first()
+            .ok_or_else(|| Problem::internal("the guard held a transaction with no write"))?;
         Ok(Attempt {
             change_id: first.change_id,
             run_id: first.run.id,
@@ -121,7 +147,12 @@ impl Relay {
             return Ok(());
         }
         if !patience.is_zero() && !self.draining {
-            report::put_problem(&mut self.client.output, Severity::Notice, &agent, &hold.problem(&agent, false));
+            report::put_problem(
+                &mut self.client.output,
+                Severity::Notice,
+                &agent,
+                &hold.problem(&agent, false),
+            );
             tokio::select! {
                 approved = holds::wait(&agent, hold, patience) => if approved? { return Ok(()) },
                 interrupt = self.next_interrupt() => match interrupt.map_err(Stop::End)? {
@@ -140,7 +171,9 @@ impl Relay {
                 return Poll::Ready(Err(End::ClientLeft));
             }
             while self.poll_client(cx)?.is_ready() {}
-            self.interrupts.poll_recv(cx).map(|interrupt| interrupt.ok_or(End::Drained))
+            self.interrupts
+                .poll_recv(cx)
+                .map(|interrupt| interrupt.ok_or(End::Drained))
         })
         .await
     }
@@ -156,7 +189,11 @@ impl Relay {
         send::statement(out, "BEGIN", &[]);
         for portal in self.work.setting_statements() {
             // SET TRANSACTION has to come first, and is in the order in which it ran.
-            send::statement(out, portal.statement().map_or("", |statement| statement.text()), &portal.params());
+            send::statement(
+                out,
+                portal.statement().map_or("", |statement| statement.text()),
+                &portal.params(),
+            );
         }
         send::statement(out, "COMMIT", &[]);
         send::close(out, b'S', "");
@@ -165,7 +202,12 @@ impl Relay {
         if let Some(error) = self.server.replies().await.map_err(Problem::from)?.error {
             return Err(Problem::internal(error).into());
         }
-        for (name, value) in self.server.parameters.iter().filter(|parameter| !before.contains(parameter)) {
+        for (name, value) in self
+            .server
+            .parameters
+            .iter()
+            .filter(|parameter| !before.contains(parameter))
+        {
             report::put_parameter(&mut self.client.output, name, value);
         }
         Ok(())

@@ -76,7 +76,8 @@ impl Inbox {
 
     /// Drops the rest of a Query whose earlier part failed.
     pub fn drop_deferred(&mut self) {
-        self.backlog.pop_front_if(|request| matches!(request, Request::Statements(_)));
+        self.backlog
+            .pop_front_if(|request| matches!(request, Request::Statements(_)));
     }
 
     pub fn is_discarding(&self) -> bool {
@@ -126,7 +127,8 @@ impl Inbox {
 
     /// Queues the segment's frames again, from the one at `place` on.
     pub fn try_rewind(&mut self, segment: u64, place: usize) -> bool {
-        let whole = segment == self.remembered_segment && (1..=MAX_REMEMBERED_FRAMES).contains(&self.frames_in_segment);
+        let whole = segment == self.remembered_segment
+            && (1..=MAX_REMEMBERED_FRAMES).contains(&self.frames_in_segment);
         if !whole || std::mem::replace(&mut self.past_retry, true) {
             return false;
         }

@@ -43,8 +43,8 @@ use crate::upstream::frames::FrameError;
 /// The largest request, and the largest row.
 const MAX_MESSAGE_BYTES: usize = 64 * 1024 * 1024;
 
-pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<S: AsyncRead + AsyncWrite + Send + Unpin> Socket for S {}
+pub trait Socket: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+impl<S: AsyncRead + AsyncWrite + Send + Sync + Unpin> Socket for S {}
 
 pub type Stream = Box<dyn Socket>;
 pub type Client = Link<Stream>;

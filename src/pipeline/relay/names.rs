@@ -28,14 +28,23 @@ pub struct Unsettled;
 
 impl<T> Default for Names<T> {
     fn default() -> Self {
-        Self { unnamed: None, named: HashMap::default(), proposed: VecDeque::new() }
+        Self {
+            unnamed: None,
+            named: HashMap::default(),
+            proposed: VecDeque::new(),
+        }
     }
 }
 
 impl<T> Names<T> {
     pub fn find(&self, name: &[u8], segment: u64) -> Result<Option<Arc<T>>, Unsettled> {
         let name = significant(name);
-        match self.proposed.iter().rev().find(|proposal| *proposal.name == *name) {
+        match self
+            .proposed
+            .iter()
+            .rev()
+            .find(|proposal| *proposal.name == *name)
+        {
             Some(proposal) if proposal.segment == segment => Ok(Some(Arc::clone(&proposal.value))),
             Some(_) => Err(Unsettled),
             None if name.is_empty() => Ok(self.unnamed.clone()),
@@ -48,7 +57,11 @@ impl<T> Names<T> {
     }
 
     pub fn propose(&mut self, name: &[u8], segment: u64, value: Arc<T>) {
-        self.proposed.push_back(Proposal { name: significant(name).into(), segment, value });
+        self.proposed.push_back(Proposal {
+            name: significant(name).into(),
+            segment,
+            value,
+        });
     }
 
     /// The oldest proposal succeeded.
@@ -68,7 +81,12 @@ impl<T> Names<T> {
     /// Changes what we know about whatever [`Self::find`] finds. The server's own stays as it is.
     pub fn update(&mut self, name: &[u8], value: Arc<T>) {
         let name = significant(name);
-        let slot = match self.proposed.iter_mut().rev().find(|proposal| *proposal.name == *name) {
+        let slot = match self
+            .proposed
+            .iter_mut()
+            .rev()
+            .find(|proposal| *proposal.name == *name)
+        {
             Some(proposal) => Some(&mut proposal.value),
             None if name.is_empty() => self.unnamed.as_mut(),
             None => self.named.get_mut(name),
@@ -102,7 +120,10 @@ mod tests {
     use super::*;
 
     fn found(names: &Names<u32>, name: &[u8], segment: u64) -> Option<Option<u32>> {
-        names.find(name, segment).ok().map(|value| value.as_deref().copied())
+        names
+            .find(name, segment)
+            .ok()
+            .map(|value| value.as_deref().copied())
     }
 
     #[test]

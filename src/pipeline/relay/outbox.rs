@@ -19,7 +19,11 @@ impl Outbox {
         if self.kept.len() > MAX_KEPT_BYTES {
             self.release(client_output);
         }
-        if self.keeping { &mut self.kept } else { client_output }
+        if self.keeping {
+            &mut self.kept
+        } else {
+            client_output
+        }
     }
 
     pub fn keep(&mut self) {

@@ -46,7 +46,13 @@ pub struct OwnState {
 
 impl Prepared {
     pub fn new(statement: Option<Statement>, declared_types: Vec<u32>) -> Self {
-        Self { statement, declared_types, described_types: OnceLock::new(), shape: OnceLock::new(), promised_shape: None }
+        Self {
+            statement,
+            declared_types,
+            described_types: OnceLock::new(),
+            shape: OnceLock::new(),
+            promised_shape: None,
+        }
     }
 
     /// The same text under a newer verdict.
@@ -63,11 +69,16 @@ impl Prepared {
     /// Text that is to be prepared in this one's place.
     pub fn replaced(&self, statement: Option<Statement>) -> Self {
         let promised_shape = self.promised_shape.or(self.shape.get().copied());
-        Self { promised_shape, ..Self::new(statement, self.types().to_vec()) }
+        Self {
+            promised_shape,
+            ..Self::new(statement, self.types().to_vec())
+        }
     }
 
     pub fn kind(&self) -> Option<&Kind> {
-        self.statement.as_ref().map(|statement| &statement.verdict.kind)
+        self.statement
+            .as_ref()
+            .map(|statement| &statement.verdict.kind)
     }
 
     pub fn types(&self) -> &[u32] {
@@ -75,7 +86,12 @@ impl Prepared {
     }
 
     pub fn put_parse(&self, out: &mut BytesMut, name: &[u8]) {
-        send::parse(out, name, self.statement.as_ref().map_or("", Statement::text), &self.declared_types);
+        send::parse(
+            out,
+            name,
+            self.statement.as_ref().map_or("", Statement::text),
+            &self.declared_types,
+        );
     }
 }
 
@@ -93,7 +109,13 @@ impl Portal {
 
     /// The cursor that this DECLARE opens.
     pub fn cursor(&self) -> Self {
-        Self { is_cursor: true, ..Self::new(Arc::clone(&self.prepared), Bytes::copy_from_slice(&self.arguments)) }
+        Self {
+            is_cursor: true,
+            ..Self::new(
+                Arc::clone(&self.prepared),
+                Bytes::copy_from_slice(&self.arguments),
+            )
+        }
     }
 
     pub fn statement(&self) -> Option<&Statement> {
@@ -107,7 +129,9 @@ impl Portal {
 
     /// The read whose rows it gives, if it is one.
     pub fn query(&self) -> Option<&Statement> {
-        self.statement().filter(|statement| self.is_cursor || matches!(statement.verdict.kind, Kind::Read { .. }))
+        self.statement().filter(|statement| {
+            self.is_cursor || matches!(statement.verdict.kind, Kind::Read { .. })
+        })
     }
 
     pub fn tracked(&self) -> &[Tracked] {
@@ -115,7 +139,8 @@ impl Portal {
     }
 
     pub fn hidden_columns(&self) -> usize {
-        self.query().map_or(0, |query| query.verdict.hidden_columns())
+        self.query()
+            .map_or(0, |query| query.verdict.hidden_columns())
     }
 
     pub fn params(&self) -> Vec<Param> {
@@ -124,15 +149,36 @@ impl Portal {
         // A Query has no arguments, and those of a Bind were read once before.
         Arguments::walk(&self.arguments, |binary, value| {
             let type_oid = types.get(params.len()).copied().unwrap_or(0);
-            params.push(Param { type_oid, binary, value: value.map(|value| self.arguments.slice_ref(value)) });
+            params.push(Param {
+                type_oid,
+                binary,
+                value: value.map(|value| self.arguments.slice_ref(value)),
+            });
         })
         .ok();
         params
     }
 
+    /// Equal for two writes if the rows that one returned can be given to the other's client.
+    pub fn answer_form(&self) -> Vec<u8> {
+        if !matches!(self.kind(), Some(Kind::Write(write)) if write.returning) {
+            return Vec::new();
+        }
+        let formats =
+            Arguments::walk(&self.arguments, |_, _| {}).map(|arguments| arguments.result_formats);
+        formats.map_or(vec![b'Q'], |formats| [b"B", formats].concat())
+    }
+
     pub fn result_formats(&self) -> Vec<i16> {
-        let formats = Arguments::walk(&self.arguments, |_, _| {}).map(|arguments| arguments.result_formats);
-        formats.unwrap_or_default().as_chunks().0.iter().map(|&code| i16::from_be_bytes(code)).collect()
+        let formats =
+            Arguments::walk(&self.arguments, |_, _| {}).map(|arguments| arguments.result_formats);
+        formats
+            .unwrap_or_default()
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&code| i16::from_be_bytes(code))
+            .collect()
     }
 }
 
@@ -144,17 +190,28 @@ pub struct Arguments<'a> {
 
 impl<'a> Arguments<'a> {
     /// Gives `visit` each parameter: whether it is binary, and its value.
-    pub fn walk(bytes: &'a [u8], mut visit: impl FnMut(bool, Option<&'a [u8]>)) -> Result<Self, FrameError> {
+    pub fn walk(
+        bytes: &'a [u8],
+        mut visit: impl FnMut(bool, Option<&'a [u8]>),
+    ) -> Result<Self, FrameError> {
         let mut fields = Fields::new(bytes);
         let count = usize::from(fields.u16()?);
         let (formats, _) = fields.bytes(2 * count)?.as_chunks::<2>();
         for place in 0..usize::from(fields.u16()?) {
-            let format = if count == 1 { formats.first() } else { formats.get(place) };
+            let format = if count == 1 {
+                formats.first()
+            } else {
+                formats.get(place)
+            };
             visit(format.is_some_and(|&code| code != [0, 0]), fields.value()?);
         }
         let count = usize::from(fields.u16()?);
         let result_formats = fields.bytes(2 * count)?;
-        if fields.rest().is_empty() { Ok(Self { result_formats }) } else { Err(FrameError::Malformed) }
+        if fields.rest().is_empty() {
+            Ok(Self { result_formats })
+        } else {
+            Err(FrameError::Malformed)
+        }
     }
 
     /// Forwards the Bind that these end. One that lists a format for each column needs more.

@@ -37,18 +37,18 @@ impl Relay {
         let may_stall_with_locks = self.may_stall_with_locks();
         let event = poll_fn(|cx| self.poll_sockets(cx));
         let interrupt = if may_stall_with_locks {
-            Box::pin(timeout(IDLE_AFTER_WRITE, event)).await.map_err(|_| End::IdleAfterWrite)??
+            Box::pin(timeout(IDLE_AFTER_WRITE, event))
+                .await
+                .map_err(|_| End::IdleAfterWrite)??
         } else {
             event.await?
         };
         match interrupt {
-            None => {}
             Some(Interrupt::Drain) => self.draining = true,
-            Some(Interrupt::Cancel(_delivered)) => {
-                if !self.queue.is_empty() {
-                    self.cancel_upstream().await;
-                }
+            Some(Interrupt::Cancel(_delivered)) if !self.queue.is_empty() => {
+                self.cancel_upstream().await
             }
+            Some(Interrupt::Cancel(_)) | None => {}
         }
         Ok(())
     }
@@ -57,7 +57,8 @@ impl Relay {
     /// then withholds its Sync, or stops reading.
     fn may_stall_with_locks(&self) -> bool {
         self.ahead.writes() > 0
-            && (self.queue.is_empty() && self.queue.is_mid_segment() || self.client.output.len() >= CONGESTED_BYTES)
+            && (self.queue.is_empty() && self.queue.is_mid_segment()
+                || self.client.output.len() >= CONGESTED_BYTES)
     }
 
     async fn take_requests(&mut self) -> Result<(), End> {
@@ -65,7 +66,9 @@ impl Relay {
             let progress = if self.queue.is_full() {
                 Progress::Blocked
             } else {
-                let Some(request) = self.inbox.next(&mut self.client)? else { break };
+                let Some(request) = self.inbox.next(&mut self.client)? else {
+                    break;
+                };
                 self.take_request(request).await?
             };
             if progress == Progress::Blocked {
@@ -91,7 +94,9 @@ impl Relay {
                 }
                 Ok(progress)
             }
-            Request::Statements(statements) if !discarding => Ok(self.send_statements(statements).await),
+            Request::Statements(statements) if !discarding => {
+                Ok(self.send_statements(statements).await)
+            }
             Request::TooLong { tag, bytes } if !discarding => self.refuse_too_long(tag, bytes),
             _ => Ok(Progress::Sent),
         }
@@ -133,7 +138,13 @@ impl Relay {
         if self.client.input.len() >= CONGESTED_BYTES && !matches!(self.client.peek(), Ok(None)) {
             return Poll::Pending;
         }
-        self.client.poll_fill(cx).map(|read| if matches!(read, Ok(1..)) { Ok(()) } else { Err(End::ClientLeft) })
+        self.client.poll_fill(cx).map(|read| {
+            if matches!(read, Ok(1..)) {
+                Ok(())
+            } else {
+                Err(End::ClientLeft)
+            }
+        })
     }
 
     /// Nothing is sent until this returns, so the cancel cannot reach a later statement.
@@ -146,11 +157,18 @@ impl Relay {
         self.queue.is_empty() && !self.queue.is_mid_segment() && !self.inbox.is_discarding()
     }
 
-    async fn finish(mut self, end: End) {
-        let reusable = self.is_between_segments() && !matches!(end, End::ServerLost | End::ServerSaidWhy);
+    async fn finish(self, end: End) {
+        let reusable =
+            self.is_between_segments() && !matches!(end, End::ServerLost | End::ServerSaidWhy);
         let unsettled_change = self.queue.unsettled_change().or(self.work.last_change_id());
-        let may_commit = self.queue.awaits_commit() || self.queue.awaits_ready() && !self.ahead.in_block();
-        let Self { agent, mut client, server, .. } = self;
+        let may_commit =
+            self.queue.awaits_commit() || self.queue.awaits_ready() && !self.ahead.in_block();
+        let Self {
+            agent,
+            mut client,
+            server,
+            ..
+        } = self;
         if reusable {
             server.release();
         } else {
@@ -160,7 +178,9 @@ impl Relay {
         match end {
             End::ClientLeft => return,
             End::ServerSaidWhy => {}
-            End::Drained => report::put_message(out, Severity::Fatal, "57P01", "Basalt is shutting down"),
+            End::Drained => {
+                report::put_message(out, Severity::Fatal, "57P01", "Basalt is shutting down")
+            }
             End::IdleAfterWrite => report::put_message(
                 out,
                 Severity::Fatal,

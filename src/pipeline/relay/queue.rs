@@ -13,13 +13,23 @@ use crate::rules::Kind;
 const MAX_EXPECTED_REPLIES: usize = 4096;
 
 pub enum Expected {
-    Parsed { prepared: Arc<Prepared>, asker: Asker },
+    Parsed {
+        prepared: Arc<Prepared>,
+        asker: Asker,
+    },
     /// `None`: the statement is unknown to us, so the server will refuse it.
     Bound(Option<Arc<Portal>>),
     StatementClosed(Box<[u8]>),
     PortalClosed(Box<[u8]>),
-    Parameters { prepared: Option<Arc<Prepared>>, asker: Asker },
-    Columns { prepared: Option<Arc<Prepared>>, hidden: usize, asker: Asker },
+    Parameters {
+        prepared: Option<Arc<Prepared>>,
+        asker: Asker,
+    },
+    Columns {
+        prepared: Option<Arc<Prepared>>,
+        hidden: usize,
+        asker: Asker,
+    },
     Result(Execution),
     /// The error of the statement that stands in for a refused one.
     Refusal(Box<Refusal>),
@@ -91,14 +101,20 @@ enum SegmentProgress {
 
 impl Queue {
     pub fn push(&mut self, expected: Expected, place: usize, in_query: bool) {
-        let origin = Origin { segment: self.segment, place, in_query };
+        let origin = Origin {
+            segment: self.segment,
+            place,
+            in_query,
+        };
         self.progress = match expected {
             Expected::Ready(_) => {
                 self.segment += 1;
                 self.awaited_segments += 1;
                 SegmentProgress::NotBegun
             }
-            Expected::Flush if self.progress == SegmentProgress::NotBegun => SegmentProgress::NotBegun,
+            Expected::Flush if self.progress == SegmentProgress::NotBegun => {
+                SegmentProgress::NotBegun
+            }
             Expected::Flush => SegmentProgress::Flushed,
             _ => SegmentProgress::Unflushed,
         };
@@ -175,15 +191,20 @@ impl Queue {
 
     /// The write that was sent last, if it is unanswered.
     pub fn unsettled_change(&self) -> Option<Uuid> {
-        self.executions().rev().find_map(|execution| Some(execution.write.as_ref()?.change_id))
+        self.executions()
+            .rev()
+            .find_map(|execution| Some(execution.write.as_ref()?.change_id))
     }
 
     pub fn awaits_commit(&self) -> bool {
-        self.executions().any(|execution| matches!(execution.kind(), Some(Kind::Commit { .. })))
+        self.executions()
+            .any(|execution| matches!(execution.kind(), Some(Kind::Commit { .. })))
     }
 
     pub fn awaits_description(&self) -> bool {
-        self.entries.iter().any(|entry| matches!(entry.expected, Expected::Columns { .. }))
+        self.entries
+            .iter()
+            .any(|entry| matches!(entry.expected, Expected::Columns { .. }))
     }
 
     pub fn awaits_ready(&self) -> bool {
@@ -191,9 +212,11 @@ impl Queue {
     }
 
     pub fn executions(&self) -> impl DoubleEndedIterator<Item = &Execution> {
-        self.entries.iter().filter_map(|entry| match &entry.expected {
-            Expected::Result(execution) => Some(execution),
-            _ => None,
-        })
+        self.entries
+            .iter()
+            .filter_map(|entry| match &entry.expected {
+                Expected::Result(execution) => Some(execution),
+                _ => None,
+            })
     }
 }

@@ -43,12 +43,14 @@ impl Relay {
             match frames::header(input).map_err(out_of_step)? {
                 Some((b'D', bytes)) if bytes > MAX_MESSAGE_BYTES => {
                     self.unwanted_reply_bytes = bytes;
-                    let problem = Problem::new(Cause::SizeLimit).with(Fact::Limit, MAX_MESSAGE_BYTES);
+                    let problem =
+                        Problem::new(Cause::SizeLimit).with(Fact::Limit, MAX_MESSAGE_BYTES);
                     self.stop_answer(problem).await?;
                 }
                 Some((b'D', bytes)) if bytes <= input.len() => {
                     if self.take_rows().map_err(out_of_step)? == Rows::OverLimit {
-                        let problem = Problem::new(Cause::ReadRowLimit).with(Fact::Limit, MAX_READ_ROWS);
+                        let problem =
+                            Problem::new(Cause::ReadRowLimit).with(Fact::Limit, MAX_READ_ROWS);
                         self.stop_answer(problem).await?;
                     }
                 }
@@ -62,7 +64,12 @@ impl Relay {
     }
 
     pub(super) async fn record_unfinished_read(&mut self) -> Result<(), End> {
-        if let Some(Expected::Result(Execution { read: Some(read), rows: 1.., .. })) = self.queue.front_expected() {
+        if let Some(Expected::Result(Execution {
+            read: Some(read),
+            rows: 1..,
+            ..
+        })) = self.queue.front_expected()
+        {
             read.record_so_far(&self.agent, &mut self.seen).await?;
         }
         Ok(())
@@ -91,8 +98,9 @@ impl Relay {
         let out = self.outbox.target(&mut self.client.output);
         let start = out.len();
         let hidden = execution.hidden_columns();
-        let (tracked, rows_before) =
-            execution.source.as_deref().map_or((&[][..], 0), |source| (source.tracked(), source.rows_read.load(Relaxed)));
+        let (tracked, rows_before) = execution.source.as_deref().map_or((&[][..], 0), |source| {
+            (source.tracked(), source.rows_read.load(Relaxed))
+        });
         let (mut taken_bytes, mut outcome) = (0, Rows::Taken);
         for frame in run {
             match &mut execution.read {
@@ -100,7 +108,9 @@ impl Relay {
                     outcome = Rows::OverLimit;
                     break;
                 }
-                Some(read) if hidden > 0 => rows::visible_values(frame.body, hidden, tracked, read)?.put(out, b'D'),
+                Some(read) if hidden > 0 => {
+                    rows::visible_values(frame.body, hidden, tracked, read)?.put(out, b'D')
+                }
                 _ => out.extend_from_slice(frame.raw),
             }
             execution.rows += 1;
@@ -124,17 +134,25 @@ impl Relay {
             }
             (b'T', Some(Expected::Own(Own::Stamp | Own::Trailer))) => {}
             (b'T', Some(Expected::Result(execution))) => {
-                let (columns, _) = rows::visible_columns(body, execution.hidden_columns()).map_err(out_of_step)?;
+                let (columns, _) =
+                    rows::visible_columns(body, execution.hidden_columns()).map_err(out_of_step)?;
                 columns.put(self.out(), b'T');
             }
             (b'C' | b'I' | b's', Some(Expected::Result(_))) => self.take_completion(frame).await?,
             (b'Z', Some(&mut Expected::Ready(boundary))) => {
                 self.queue.pop();
-                self.take_ready(boundary, Fields::new(body).u8().map_err(out_of_step)?).await?;
+                self.take_ready(boundary, Fields::new(body).u8().map_err(out_of_step)?)
+                    .await?;
             }
             _ => {
-                let expected = self.queue.pop().ok_or(FrameError::Malformed).map_err(out_of_step)?.expected;
-                self.take_confirmation(frame, expected).map_err(out_of_step)?;
+                let expected = self
+                    .queue
+                    .pop()
+                    .ok_or(FrameError::Malformed)
+                    .map_err(out_of_step)?
+                    .expected;
+                self.take_confirmation(frame, expected)
+                    .map_err(out_of_step)?;
             }
         }
         Ok(())
@@ -143,7 +161,9 @@ impl Relay {
     async fn take_notice(&mut self, notice: ServerError) {
         match holds::Effect::from_notice(&notice) {
             Some(effect) => self.outcome = Outcome::Gated(effect),
-            None => failure::notice(&self.agent, notice).await.write(b'N', self.out()),
+            None => failure::notice(&self.agent, notice)
+                .await
+                .write(b'N', self.out()),
         }
     }
 
@@ -159,21 +179,41 @@ impl Relay {
             (b'2', Expected::Bound(Some(_))) => self.portals.confirm(),
             (b'3', Expected::StatementClosed(name)) => self.statements.remove(&name),
             (b'3', Expected::PortalClosed(name)) => self.portals.remove(&name),
-            (b't', Expected::Parameters { prepared: Some(prepared), asker }) => {
+            (
+                b't',
+                Expected::Parameters {
+                    prepared: Some(prepared),
+                    asker,
+                },
+            ) => {
                 let mut fields = Fields::new(body);
-                let types = (0..fields.u16()?).map(|_| fields.u32()).collect::<Result<_, _>>()?;
+                let types = (0..fields.u16()?)
+                    .map(|_| fields.u32())
+                    .collect::<Result<_, _>>()?;
                 prepared.described_types.get_or_init(|| types);
                 asked_by = asker;
             }
-            (tag @ (b'T' | b'n'), Expected::Columns { prepared, hidden, asker }) => {
-                let columns = (tag == b'T').then(|| rows::visible_columns(body, hidden)).transpose()?;
+            (
+                tag @ (b'T' | b'n'),
+                Expected::Columns {
+                    prepared,
+                    hidden,
+                    asker,
+                },
+            ) => {
+                let columns = (tag == b'T')
+                    .then(|| rows::visible_columns(body, hidden))
+                    .transpose()?;
                 if let Some(prepared) = prepared {
-                    prepared.shape.get_or_init(|| columns.as_ref().map_or(0, |(_, shape)| *shape));
+                    prepared
+                        .shape
+                        .get_or_init(|| columns.as_ref().map_or(0, |(_, shape)| *shape));
                 }
-                match columns {
-                    Some((columns, _)) if asker == Asker::Client => return Ok(columns.put(self.out(), b'T')),
-                    _ => asked_by = asker,
+                if let (Some((columns, _)), Asker::Client) = (columns, asker) {
+                    columns.put(self.out(), b'T');
+                    return Ok(());
                 }
+                asked_by = asker;
             }
             (b'C', Expected::Own(Own::Stamp)) => {
                 if !self.known.in_block() {
@@ -194,7 +234,8 @@ impl Relay {
 
     /// `CommandComplete`, `EmptyQueryResponse` or `PortalSuspended`.
     async fn take_completion(&mut self, frame: &[u8]) -> Result<(), End> {
-        let Some(Expected::Result(mut execution)) = self.queue.pop().map(|entry| entry.expected) else {
+        let Some(Expected::Result(mut execution)) = self.queue.pop().map(|entry| entry.expected)
+        else {
             return Ok(());
         };
         self.inbox.note_answer();
@@ -214,12 +255,19 @@ impl Relay {
         Ok(())
     }
 
-    pub(super) async fn record_read(&mut self, read: crate::pipeline::ledger::Read, execution: &Execution) -> Result<(), End> {
-        let Some(source) = &execution.source else { return Ok(()) };
+    pub(super) async fn record_read(
+        &mut self,
+        read: crate::pipeline::ledger::Read,
+        execution: &Execution,
+    ) -> Result<(), End> {
+        let Some(source) = &execution.source else {
+            return Ok(());
+        };
         let rows_before = source.rows_read.fetch_add(execution.rows, Relaxed);
         // The fetch that finds a cursor at its end says nothing new.
         if execution.rows > 0 || rows_before == 0 {
-            read.finish(&self.agent, &mut self.seen, execution.rows).await?;
+            read.finish(&self.agent, &mut self.seen, execution.rows)
+                .await?;
         }
         Ok(())
     }
@@ -230,20 +278,39 @@ impl Relay {
             (_, Some(write)) => &write.portal,
             _ => return,
         };
-        let Some(statement) = portal.statement().filter(|statement| statement.verdict.has_row_security()) else {
+        let Some(statement) = portal
+            .statement()
+            .filter(|statement| statement.verdict.has_row_security())
+        else {
             return;
         };
-        for warning in Box::pin(self.agent.checker.rls_warnings(&self.agent, &statement.verdict, Channel::Wire)).await {
+        for warning in Box::pin(self.agent.checker.rls_warnings(
+            &self.agent,
+            &statement.verdict,
+            Channel::Wire,
+        ))
+        .await
+        {
             let detail = serde_json::to_string(&warning).ok();
-            Severity::Warning.put(self.out(), "01000", &format!("{}: {}", warning.code, warning.message), detail);
+            Severity::Warning.put(
+                self.out(),
+                "01000",
+                &format!("{}: {}", warning.code, warning.message),
+                detail,
+            );
         }
     }
 
     /// Brings our picture of the connection up to a statement that succeeded.
     fn follow(&mut self, execution: Execution, rows: u64) {
-        let Some(portal) = execution.portal else { return };
+        let Some(portal) = execution.portal else {
+            return;
+        };
         let Some(kind) = portal.kind() else { return };
-        if let Some(write) = execution.write.filter(|_| !portal.has_run.swap(true, Relaxed)) {
+        if let Some(write) = execution
+            .write
+            .filter(|_| !portal.has_run.swap(true, Relaxed))
+        {
             self.known.note_write();
             self.work.note_write(*write, rows);
         }
@@ -252,7 +319,9 @@ impl Relay {
             Kind::Rollback { .. } => self.end_transaction(false),
             Kind::Declare { .. } => self.portals.confirm(),
             Kind::Close(Some(name)) => self.portals.remove(name.as_bytes()),
-            Kind::Close(None) => self.portals.retain_named(|other| std::ptr::eq(other, &raw const *portal)),
+            Kind::Close(None) => self
+                .portals
+                .retain_named(|other| std::ptr::eq(other, &raw const *portal)),
             Kind::Deallocate(Some(name)) => self.statements.remove(name.as_bytes()),
             Kind::Deallocate(None) => self.statements.retain_named(|_| false),
             Kind::DiscardAll => {
@@ -275,8 +344,15 @@ impl Relay {
         }
         self.work.clear();
         self.portals.retain_named(|portal| {
-            let holdable = portal.is_cursor && matches!(portal.prepared.kind(), Some(Kind::Declare { hold: true, .. }));
-            portal.outlives_transaction.fetch_or(holdable && committed, Relaxed) || holdable && committed
+            let holdable = portal.is_cursor
+                && matches!(
+                    portal.prepared.kind(),
+                    Some(Kind::Declare { hold: true, .. })
+                );
+            portal
+                .outlives_transaction
+                .fetch_or(holdable && committed, Relaxed)
+                || holdable && committed
         });
     }
 
@@ -322,8 +398,11 @@ impl Relay {
     }
 
     fn put_ready(&mut self) {
-        self.client.output.extend_from_slice(&[b'Z', 0, 0, 0, 5, self.server.status]);
-        self.inbox.note_ready(self.queue.is_empty() && !self.queue.is_mid_segment());
+        self.client
+            .output
+            .extend_from_slice(&[b'Z', 0, 0, 0, 5, self.server.status]);
+        self.inbox
+            .note_ready(self.queue.is_empty() && !self.queue.is_mid_segment());
     }
 
     pub(super) fn out(&mut self) -> &mut BytesMut {

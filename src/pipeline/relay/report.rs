@@ -23,7 +23,13 @@ pub enum Severity {
 }
 
 impl Severity {
-    pub(super) fn put(self, out: &mut BytesMut, sql_state: &str, message: &str, detail: Option<String>) {
+    pub(super) fn put(
+        self,
+        out: &mut BytesMut,
+        sql_state: &str,
+        message: &str,
+        detail: Option<String>,
+    ) {
         let (tag, word) = match self {
             Self::Notice => (b'N', "NOTICE"),
             Self::Warning => (b'N', "WARNING"),
@@ -51,7 +57,12 @@ pub fn put_problem(out: &mut BytesMut, severity: Severity, agent: &Agent, proble
     }
     let audience = agent.audience(Channel::Wire);
     let body = serde_json::to_string(&problem.body(&audience)).ok();
-    severity.put(out, problem.sql_state(), &problem.wire_message(&audience), body);
+    severity.put(
+        out,
+        problem.sql_state(),
+        &problem.wire_message(&audience),
+        body,
+    );
 }
 
 pub fn put_parameter(out: &mut BytesMut, name: &str, value: &str) {

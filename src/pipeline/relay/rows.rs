@@ -55,7 +55,11 @@ pub fn visible_values<'a>(
         }
         // The empty side of an outer join has no version.
         if let Some(version) = version {
-            read.saw(table.table, version, (0..table.key_columns).filter_map(move |_| key.value().ok().flatten()));
+            read.saw(
+                table.table,
+                version,
+                (0..table.key_columns).filter_map(move |_| key.value().ok().flatten()),
+            );
         }
     }
     Ok(visible)
@@ -69,10 +73,19 @@ fn split<'a>(
 ) -> Result<(Visible<'a>, Fields<'a>), FrameError> {
     let mut fields = Fields::new(body);
     let hidden = u16::try_from(hidden).map_err(|_| FrameError::Malformed)?;
-    let count = fields.u16()?.checked_sub(hidden).ok_or(FrameError::Malformed)?;
+    let count = fields
+        .u16()?
+        .checked_sub(hidden)
+        .ok_or(FrameError::Malformed)?;
     let all = fields.rest();
     for _ in 0..count {
         skip_one(&mut fields)?;
     }
-    Ok((Visible { count, bytes: &all[..all.len() - fields.rest().len()] }, fields))
+    Ok((
+        Visible {
+            count,
+            bytes: &all[..all.len() - fields.rest().len()],
+        },
+        fields,
+    ))
 }

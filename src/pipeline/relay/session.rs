@@ -55,7 +55,12 @@ struct State {
 
 impl Settings {
     pub fn new(run: Arc<Run>) -> Self {
-        Self { intent: None, run, wait: None, search_path: SearchPath::default() }
+        Self {
+            intent: None,
+            run,
+            wait: None,
+            search_path: SearchPath::default(),
+        }
     }
 
     pub fn apply(&mut self, change: &Change) {
@@ -148,7 +153,9 @@ impl Session {
                 self.failed = true;
                 self.end_transaction(*chain);
             }
-            Kind::Savepoint(name) => self.savepoints.push((name.as_str().into(), self.state.clone())),
+            Kind::Savepoint(name) => self
+                .savepoints
+                .push((name.as_str().into(), self.state.clone())),
             Kind::Release(name) => {
                 if let Some(place) = self.place_of(name) {
                     self.savepoints.truncate(place);
@@ -210,13 +217,20 @@ impl Session {
     }
 
     fn place_of(&self, savepoint: &str) -> Option<usize> {
-        self.savepoints.iter().rposition(|(name, _)| **name == *savepoint)
+        self.savepoints
+            .iter()
+            .rposition(|(name, _)| **name == *savepoint)
     }
 }
 
 impl State {
     fn new(settings: &Settings) -> Self {
-        Self { current: settings.clone(), lasting: settings.clone(), writes: 0, setting_statements: 0 }
+        Self {
+            current: settings.clone(),
+            lasting: settings.clone(),
+            writes: 0,
+            setting_statements: 0,
+        }
     }
 }
 

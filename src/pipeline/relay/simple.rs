@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::{BufMut, Bytes};
 
-use super::admission::{Refusal, Subject};
+use super::admission::{Execution, Refusal, Subject};
 use super::extended::FAILING_SQL;
 use super::prepared::{Portal, Prepared};
 use super::queue::{Asker, Boundary, Expected, Own};
@@ -41,18 +41,25 @@ impl Relay {
 
     /// Sends statements up to the first COMMIT of a write: if that is held and then approved, those
     /// after it must still run.
-    pub(super) async fn send_statements(&mut self, mut statements: VecDeque<Statement>) -> Progress {
+    pub(super) async fn send_statements(
+        &mut self,
+        mut statements: VecDeque<Statement>,
+    ) -> Progress {
         if !self.may_send_all(&statements) {
             self.inbox.defer(statements);
             return Progress::Blocked;
         }
         let mut script = Script::default();
         if statements.is_empty() {
-            self.expect_in_query(Expected::Result(super::admission::Execution::default()));
+            self.expect_in_query(Expected::Result(Execution::default()));
         }
         while let Some(statement) = statements.pop_front() {
-            let commits_writes = matches!(statement.verdict.kind, Kind::Commit { .. }) && self.ahead.writes() > 0;
-            if let Err(refusal) = self.add_statement(&mut script, statement, statements.is_empty()).await {
+            let commits_writes =
+                matches!(statement.verdict.kind, Kind::Commit { .. }) && self.ahead.writes() > 0;
+            if let Err(refusal) = self
+                .add_statement(&mut script, statement, statements.is_empty())
+                .await
+            {
                 script.add(FAILING_SQL);
                 self.expect_in_query(Expected::Refusal(refusal));
                 statements.clear();
@@ -75,23 +82,39 @@ impl Relay {
 
     fn may_send_all(&mut self, statements: &VecDeque<Statement>) -> bool {
         // A FETCH may name a portal that an earlier segment is still binding.
-        statements.iter().all(|statement| match &statement.verdict.kind {
-            Kind::Fetch { name } => self.portals.find(name.as_bytes(), self.queue.segment()).is_ok(),
-            kind => self.may_send(Some(kind)),
-        })
+        statements
+            .iter()
+            .all(|statement| match &statement.verdict.kind {
+                Kind::Fetch { name } => self
+                    .portals
+                    .find(name.as_bytes(), self.queue.segment())
+                    .is_ok(),
+                kind => self.may_send(Some(kind)),
+            })
     }
 
-    async fn add_statement(&mut self, script: &mut Script, statement: Statement, last: bool) -> Result<(), Box<Refusal>> {
+    async fn add_statement(
+        &mut self,
+        script: &mut Script,
+        statement: Statement,
+        last: bool,
+    ) -> Result<(), Box<Refusal>> {
         // An earlier statement of this Query may have changed the search path.
         let statement = if self.is_current(&statement) {
             Some(statement)
         } else {
             Box::pin(self.check_again(&statement)).await?
         };
-        let portal = Arc::new(Portal::new(Arc::new(Prepared::new(statement, Vec::new())), Bytes::new()));
+        let portal = Arc::new(Portal::new(
+            Arc::new(Prepared::new(statement, Vec::new())),
+            Bytes::new(),
+        ));
         let source = self.source_of(&portal).unwrap_or_default();
         let admitted = self.admit(&portal, source, last).await;
-        let mut execution = admitted.map_err(|problem| Refusal { problem, subject: Subject::of(&portal) })?;
+        let mut execution = admitted.map_err(|problem| Refusal {
+            problem,
+            subject: Subject::of(&portal),
+        })?;
         if let Some(write) = &execution.write {
             script.add(&write.stamp().sql());
             self.expect_in_query(Expected::Own(Own::Stamp));
@@ -119,17 +142,32 @@ impl Relay {
     }
 
     pub(super) async fn check(&self, sql: &[u8]) -> Result<Vec<Statement>, Box<Refusal>> {
-        let text = rules::utf8(sql).map_err(|problem| Refusal { problem, subject: Subject::of_text(sql) })?;
-        let checked = self.agent.checker.check(&self.agent, text, Mode::Wire, &self.ahead.settings().search_path);
-        checked.await.map_err(|refused| Box::new(Refusal::of_text(sql, *refused)))
+        let text = rules::utf8(sql).map_err(|problem| Refusal {
+            problem,
+            subject: Subject::of_text(sql),
+        })?;
+        let checked = self.agent.checker.check(
+            &self.agent,
+            text,
+            Mode::Wire,
+            &self.ahead.settings().search_path,
+        );
+        checked
+            .await
+            .map_err(|refused| Box::new(Refusal::of_text(sql, *refused)))
     }
 
-    pub(super) async fn check_again(&self, statement: &Statement) -> Result<Option<Statement>, Box<Refusal>> {
+    pub(super) async fn check_again(
+        &self,
+        statement: &Statement,
+    ) -> Result<Option<Statement>, Box<Refusal>> {
         Ok(self.check(statement.sql().as_bytes()).await?.pop())
     }
 
     pub(super) fn is_current(&self, statement: &Statement) -> bool {
-        self.agent.checker.is_current(&statement.verdict, &self.ahead.settings().search_path)
+        self.agent
+            .checker
+            .is_current(&statement.verdict, &self.ahead.settings().search_path)
     }
 }
 

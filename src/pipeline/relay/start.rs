@@ -21,9 +21,15 @@ pub struct Opened {
 /// Checks the startup settings and gets a database connection that has them.
 ///
 /// `run` comes from the user name, the one thing that `basalt run` can pass through every driver.
-pub async fn open(agent: &Arc<Agent>, run: Option<&str>, parameters: Vec<(String, String)>) -> Result<Opened> {
+pub async fn open(
+    agent: &Arc<Agent>,
+    run: Option<&str>,
+    parameters: Vec<(String, String)>,
+) -> Result<Opened> {
     // As in Postgres, a parameter of its own wins over the same one in `options`.
-    let (options, named): (Vec<_>, Vec<_>) = parameters.into_iter().partition(|(name, _)| name == "options");
+    let (options, named): (Vec<_>, Vec<_>) = parameters
+        .into_iter()
+        .partition(|(name, _)| name == "options");
     let mut startup = match run {
         Some(run) => settings_of_run(agent, run).await?,
         None => Vec::new(),
@@ -33,7 +39,10 @@ pub async fn open(agent: &Arc<Agent>, run: Option<&str>, parameters: Vec<(String
     }
     startup.extend(named);
 
-    let checked: Vec<_> = startup.iter().map(|(name, value)| settings::check(name, value)).collect::<Result<_>>()?;
+    let checked: Vec<_> = startup
+        .iter()
+        .map(|(name, value)| settings::check(name, value))
+        .collect::<Result<_>>()?;
     let intent = checked.iter().rev().find_map(|setting| match setting {
         Setting::Intent(intent) => Some(intent.as_deref()),
         _ => None,
@@ -49,18 +58,31 @@ pub async fn open(agent: &Arc<Agent>, run: Option<&str>, parameters: Vec<(String
         }
     }
     let server = agent.pool.session(&startup).await?;
-    Ok(Opened { agent: Arc::clone(agent), server, settings })
+    Ok(Opened {
+        agent: Arc::clone(agent),
+        server,
+        settings,
+    })
 }
 
 async fn settings_of_run(agent: &Agent, run: &str) -> Result<Vec<(String, String)>> {
-    let intent = ledger::run(agent, argument::id("the run in the user name", run)?).await?.intent;
-    let settings = [("basalt.run", Some(run.to_owned())), ("basalt.intent", intent), ("basalt.wait", Some("24h".to_owned()))];
-    Ok(settings.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect())
+    let intent = ledger::run(agent, argument::id("the run in the user name", run)?)
+        .await?
+        .intent;
+    let settings = [
+        ("basalt.run", Some(run.to_owned())),
+        ("basalt.intent", intent),
+        ("basalt.wait", Some("24h".to_owned())),
+    ];
+    Ok(settings
+        .into_iter()
+        .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+        .collect())
 }
 
 impl Opened {
     pub fn process_id(&self) -> i32 {
-        self.server.process_id()
+        self.server.process_id().unwrap_or_default()
     }
 
     pub fn parameters(&self) -> &[(String, String)] {

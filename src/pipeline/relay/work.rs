@@ -27,8 +27,13 @@ impl Work {
     pub fn note_write(&mut self, write: Write, rows: u64) {
         self.rows_written += rows;
         if self.writes.len() < MAX_LISTED_WRITES && self.listed_bytes < MAX_LISTED_BYTES {
-            let values = write.statement.params.iter().filter_map(|param| param.value.as_ref());
-            self.listed_bytes += write.statement.sql.len() + values.map(bytes::Bytes::len).sum::<usize>();
+            let values = write
+                .statement
+                .params
+                .iter()
+                .filter_map(|param| param.value.as_ref());
+            self.listed_bytes +=
+                write.statement.sql.len() + values.map(bytes::Bytes::len).sum::<usize>();
             self.writes.push(write);
         }
     }
@@ -46,7 +51,8 @@ impl Work {
     /// Forgets what a rollback to a savepoint undid.
     pub fn follow(&mut self, session: &Session) {
         self.writes.truncate(session.writes());
-        self.setting_statements.truncate(session.setting_statements());
+        self.setting_statements
+            .truncate(session.setting_statements());
     }
 
     pub fn writes(&self) -> &[Write] {
