@@ -12,6 +12,7 @@ use super::ledger::{self, Ledger};
 use super::metrics::Metrics;
 use super::pool::Pool;
 use super::signing::Waiters;
+use super::status::Readiness;
 use crate::config::{AgentConfig, Config};
 use crate::guard::Guard;
 use crate::problem::{Audience, Channel};
@@ -41,6 +42,7 @@ pub struct Agent {
     pub ledger: Ledger,
     pub waiters: Waiters,
     pub metrics: Metrics,
+    pub readiness: Readiness,
 }
 
 impl Engine {
@@ -109,6 +111,7 @@ impl Engine {
             ledger: Ledger::new(&config.home.state_dir(), &agent.name),
             waiters: Waiters::default(),
             metrics: Metrics::default(),
+            readiness: Readiness::default(),
         });
         if self.keeps_up.load(Ordering::Relaxed) {
             ledger::start_upkeep(&agent);
