@@ -1,9 +1,11 @@
 //! The `basalt` command. It alone starts the other front ends.
 
 pub mod admin_login;
+mod init;
 mod logging;
 mod run;
 pub mod terminal;
+mod upkeep;
 mod url;
 
 use std::io;
@@ -32,10 +34,18 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Install the guard in your database, and add or change an agent
+    Init(Box<init::Args>),
     /// Run a program as one run of an agent, which can be reviewed and undone
     Run(run::Args),
     /// Print an agent's connection URL
     Url(url::Args),
+    /// Let a paused agent work again (needs the admin URL)
+    Resume(AgentChoice),
+    /// Bring the guard up to this version of basalt (needs the admin URL)
+    Upgrade(upkeep::UpgradeArgs),
+    /// Remove the guard, or one agent (needs the admin URL)
+    Uninstall(upkeep::UninstallArgs),
     /// Print a completion script for your shell
     Completions { shell: clap_complete::Shell },
 }
@@ -72,6 +82,10 @@ fn start(command: Command) -> Result<ExitCode> {
 async fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run(args) => run::run(args).await,
+        Command::Init(args) => init::run(*args).await,
+        Command::Resume(choice) => upkeep::resume(choice).await,
+        Command::Upgrade(args) => upkeep::upgrade(args).await,
+        Command::Uninstall(args) => upkeep::uninstall(args).await,
         Command::Url(args) => url::run(&args),
         Command::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "basalt", &mut io::stdout());

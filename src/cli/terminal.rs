@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, IsTerminal};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use console::{measure_text_width, style};
 use dialoguer::theme::ColorfulTheme;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -117,6 +117,19 @@ pub fn confirm(question: &str, default: bool) -> Result<bool> {
         .wait_for_newline(true)
         .interact()
         .context("cannot ask a question here")
+}
+
+/// Goes on only if `--yes` was given or the person agrees.
+pub fn require_consent(given: bool, question: &str, default: bool) -> Result<()> {
+    if given {
+        return Ok(());
+    }
+    ensure!(
+        is_interactive(),
+        "nothing was changed, since nobody is here to answer this: {question} Add --yes to agree"
+    );
+    ensure!(confirm(question, default)?, "nothing was changed");
+    Ok(())
 }
 
 pub fn secret(prompt: &str) -> Result<SecretString> {
