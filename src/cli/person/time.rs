@@ -2,19 +2,19 @@
 
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use jiff::{Span, Timestamp, Zoned};
+use jiff::{Span, Timestamp, ZonedDateTime};
 
 /// `2h` or `7d` ago, a local date or time, or RFC 3339.
 pub fn parse(text: &str) -> Result<Timestamp, &'static str> {
     let ago = || {
-        Zoned::now()
+        ZonedDateTime::now()
             .checked_sub(text.parse::<Span>().ok()?.abs())
             .ok()
     };
     let local = || {
         text.parse::<DateTime>()
             .ok()?
-            .to_zoned(TimeZone::system())
+            .to_zoned_datetime(TimeZone::system())
             .ok()
     };
     let zoned = || ago().or_else(local).map(|moment| moment.timestamp());
@@ -25,7 +25,7 @@ pub fn parse(text: &str) -> Result<Timestamp, &'static str> {
 
 pub fn local(moment: Timestamp) -> String {
     moment
-        .to_zoned(TimeZone::system())
+        .to_zoned_datetime(TimeZone::system())
         .strftime("%Y-%m-%d %H:%M:%S")
         .to_string()
 }
