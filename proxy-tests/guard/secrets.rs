@@ -81,7 +81,7 @@ fn plans_and_errors_carry_no_hidden_value() {
     );
     guard.notices.take();
     guard.agent.run("set client_min_messages = debug5; set debug_print_plan = on; set debug_pretty_print = off; set plan_cache_mode = force_custom_plan");
-    heard += &format!("{:?}", guard.agent.fails(DELETE));
+    heard += &guard.agent.fails(DELETE).detail.to_string();
     let notices = guard.notices.take();
     assert!(notices.iter().any(|notice| notice.message() == "plan:"));
     for notice in notices {

@@ -118,9 +118,6 @@ begin
     perform basalt_guard.set_counter('basalt.counted', basalt_guard.counter('basalt.counted') - 1);
     return null;
   end if;
-  if current_setting('transaction_isolation') <> 'read committed' then
-    perform basalt_guard.require_fresh_columns(tg_relid, row_to_json(coalesce(new, old)));
-  end if;
 
   change.change_id := context.change_id;
   change.shape_id := context.shape_id;
@@ -130,6 +127,9 @@ begin
   if tg_op <> 'DELETE' then
     change.after := basalt_guard.cells(concat(new));
     change.version := new.xmin;
+  end if;
+  if current_setting('transaction_isolation') <> 'read committed' then
+    perform basalt_guard.check_old_snapshot(change, tg_relid, row_to_json(coalesce(new, old)));
   end if;
   if tg_relid <> context.root then
     change := basalt_guard.in_root_order(change, tg_relid);

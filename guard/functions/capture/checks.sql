@@ -96,10 +96,7 @@ begin
   loop
     perform basalt_guard.require_guarded(child);
     -- Postgres runs a cascade, and the triggers that it fires, as the table's owner but on the agent's search path.
-    if exists (
-      select from basalt_guard.tables_behind(array[child], false) part join pg_trigger t on t.tgrelid = part
-      where not t.tgisinternal and t.tgfoid <> 'basalt_guard.capture'::regproc
-    ) then
+    if basalt_guard.has_application_triggers(array[child]) then
       perform basalt_guard.require_no_agent_objects(format('a cascade into %s', child::regclass));
     end if;
   end loop;
@@ -114,16 +111,44 @@ begin
 end
 $$;
 
--- An old snapshot shows the catalogue as it was, while the row has the columns of today.
-create or replace function basalt_guard.require_fresh_columns(relid oid, sample json) returns void
-language plpgsql stable as $$
+-- An old snapshot shows the catalogue as it was, while the row and its foreign keys are those of today.
+create or replace function basalt_guard.check_old_snapshot(change basalt_guard.row_changes, relid oid, sample json) returns void
+language plpgsql as $$
+declare
+  columns constant basalt_guard.column_layout[] := (select t.layout from basalt_guard.layout_of(relid) t);
 begin
-  if array(select json_object_keys(sample))
-    <> array(select l.name::text collate "default" from basalt_guard.layout_of(relid) t, unnest(t.layout) l)
-  then
+  if array(select json_object_keys(sample)) <> array(select c.name::text collate "default" from unnest(columns) c) then
     perform basalt_guard.refuse_stale_schema();
   end if;
+  -- A foreign key can refer only to a unique column. The judge looks for the traces of a cascade.
+  if change.op = 'UPDATE' and exists (
+    select from pg_index i, unnest(columns) with ordinality c
+    where i.indrelid = relid and i.indisunique and c.attnum = any (i.indkey)
+      and change.before[c.ordinality] is distinct from change.after[c.ordinality]
+  ) and not basalt_guard.is_reverting() then
+    perform basalt_guard.queue_judge();
+  end if;
 end
+$$;
+
+-- With no trigger of the application's to explain it, a write to an unguarded table was a cascade
+-- along a foreign key that is newer than the snapshot.
+create or replace function basalt_guard.check_unseen_cascades() returns void
+language plpgsql as $$
+begin
+  if not basalt_guard.has_application_triggers(array(
+    select basalt_guard.relation_of(t.table_id)::oid from (select distinct r.table_id from basalt_guard.action_rows() r) t))
+  then
+    perform basalt_guard.refuse_unguarded(name) from unnest(basalt_guard.unguarded_writes()) name;
+  end if;
+end
+$$;
+
+create or replace function basalt_guard.has_application_triggers(relations oid[]) returns boolean
+language sql stable as $$
+  select exists (
+    select from basalt_guard.tables_behind(relations, false) part, pg_trigger t
+    where t.tgrelid = part and not t.tgisinternal and t.tgfoid <> 'basalt_guard.capture'::regproc)
 $$;
 
 -- Whether row-level security may keep some of the table's rows from the agent.

@@ -58,14 +58,15 @@ end
 $$;
 
 create or replace function basalt_guard.require_guarded(relation regclass) returns void
-language plpgsql stable as $$
-begin
-  if not basalt_guard.is_guarded(relation) then
-    perform basalt_guard.refuse('STATEMENT_REFUSED/NOT_ALLOWED',
-      format('this write would reach %s, where changes are not recorded; run basalt init again to guard it', relation),
-      jsonb_build_object('table', relation::text, 'unguarded', true));
-  end if;
-end
+language sql as $$
+  select basalt_guard.refuse_unguarded(relation::text) where not basalt_guard.is_guarded(relation)
+$$;
+
+create or replace function basalt_guard.refuse_unguarded(table_name text) returns void
+language sql as $$
+  select basalt_guard.refuse('STATEMENT_REFUSED/NOT_ALLOWED',
+    format('this write would reach %s, where changes are not recorded; run basalt init again to guard it', table_name),
+    jsonb_build_object('table', table_name, 'unguarded', true))
 $$;
 
 -- The engine sends this before each write. `write_key` names a write that is a transaction by itself,

@@ -81,15 +81,15 @@ begin
 end
 $$;
 
--- Locks are the only trace that a write leaves on a table with no trigger.
+-- Locks are the only trace that a write leaves on a table with no trigger. The table may be newer than the snapshot.
 create or replace function basalt_guard.unguarded_writes() returns text[]
 language sql as $$
   select array(
-    select distinct basalt_guard.qualified_name(coalesce(pg_partition_root(c.oid), c.oid::regclass))
-    from pg_locks l join pg_class c on c.oid = l.relation
-    where l.pid = pg_backend_pid() and l.mode = 'RowExclusiveLock' and c.relkind in ('r', 'f') and c.relpersistence <> 't'
-      and c.relnamespace not in ('pg_catalog'::regnamespace, 'basalt_guard'::regnamespace)
-      and not basalt_guard.has_working_trigger(c.oid)
+    select distinct coalesce(pg_partition_root(l.relation), l.relation::regclass)::text
+    from pg_locks l, pg_identify_object('pg_class'::regclass, l.relation, 0) o
+    where l.pid = pg_backend_pid() and l.locktype = 'relation' and l.mode = 'RowExclusiveLock'
+      and o.type in ('table', 'foreign table') and o.schema !~ '^"?(pg_|basalt_guard"?$)'
+      and not basalt_guard.has_working_trigger(l.relation)
     order by 1)
 $$;
 

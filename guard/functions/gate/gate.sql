@@ -83,6 +83,9 @@ declare
   agent basalt_guard.agents;
   why text;
 begin
+  if current_setting('transaction_isolation') <> 'read committed' then
+    perform basalt_guard.require_fresh_policy(), basalt_guard.check_unseen_cascades();
+  end if;
   select * into agent from basalt_guard.agents a where a.name = (select basalt_guard.current_agent());
   if agent.paused_at is not null then
     perform basalt_guard.refuse_paused();
