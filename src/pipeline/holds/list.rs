@@ -93,12 +93,28 @@ pub async fn list(agent: &Agent, args: ListArgs) -> Result<Page<Item>> {
     let mut pages = Vec::new();
     if args.kind != Some(Kind::Revert) && args.status != Some(Stage::Applying) {
         let holds = agent.guard.open_holds(run_id, window).await?;
-        pages.push(paging.page(holds.into_iter().map(|hold| Open::Hold(hold.into())).collect(), id));
+        pages.push(
+            paging.page(
+                holds
+                    .into_iter()
+                    .map(|hold| Open::Hold(hold.into()))
+                    .collect(),
+                id,
+            ),
+        );
     }
     if args.kind != Some(Kind::Approval) && args.status != Some(Stage::Approved) && run_id.is_none()
     {
         let reverts = agent.guard.open_reverts(window).await?;
-        pages.push(paging.page(reverts.into_iter().map(|revert| Open::Revert(revert.into())).collect(), id));
+        pages.push(
+            paging.page(
+                reverts
+                    .into_iter()
+                    .map(|revert| Open::Revert(revert.into()))
+                    .collect(),
+                id,
+            ),
+        );
     }
     let page = paging.merge(pages, id);
     let mut items = Vec::with_capacity(page.items.len());

@@ -10,7 +10,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 pub use self::params::Types;
-pub use self::query::{QueryArgs, query};
+pub use self::query::{MAX_READ_ROWS, MAX_RESULT_BYTES, QueryArgs, query};
 pub use self::write::{WriteArgs, write};
 use super::ledger::{self, Refusal, Run};
 use super::values::{self, RowWriter};

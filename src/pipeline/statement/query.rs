@@ -16,8 +16,8 @@ use crate::rules::{self, Mode, Tracked};
 use crate::upstream::frames::{self, HEADER_BYTES};
 use crate::upstream::{self, Connection, ServerError, send};
 
-const MAX_ROWS: u64 = 1_000;
-const MAX_BYTES: usize = 16 << 20;
+pub const MAX_READ_ROWS: u64 = 1_000;
+pub const MAX_RESULT_BYTES: usize = 16 << 20;
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -181,7 +181,7 @@ impl Answer {
     ) -> Result<(), Failed> {
         let link = &mut connection.link;
         loop {
-            let (tag, bytes) = link.wait_for_frame_within(MAX_BYTES).await?;
+            let (tag, bytes) = link.wait_for_frame_within(MAX_RESULT_BYTES).await?;
             match tag {
                 b'D' => self.push_row(&link.input[HEADER_BYTES..bytes], writer, tracked)?,
                 b'C' | b'E' => return Ok(()),
@@ -192,11 +192,11 @@ impl Answer {
     }
 
     fn push_row(&mut self, body: &[u8], writer: &RowWriter, tracked: &[Tracked]) -> Result<()> {
-        if self.rows == MAX_ROWS {
-            let message = format!("the result has more than {MAX_ROWS} rows");
+        if self.rows == MAX_READ_ROWS {
+            let message = format!("the result has more than {MAX_READ_ROWS} rows");
             return Err(Problem::new(Cause::ReadRowLimit)
                 .saying(message)
-                .with(Fact::Limit, MAX_ROWS));
+                .with(Fact::Limit, MAX_READ_ROWS));
         }
         if self.rows > 0 {
             self.json.push(b',');
@@ -204,8 +204,8 @@ impl Answer {
         self.rows += 1;
         let mut values = frames::row(body).map_err(upstream::Error::from)?;
         writer.write(&mut self.json, &mut values);
-        if self.json.len() > MAX_BYTES {
-            let message = format!("the result is larger than {} MiB", MAX_BYTES >> 20);
+        if self.json.len() > MAX_RESULT_BYTES {
+            let message = format!("the result is larger than {} MiB", MAX_RESULT_BYTES >> 20);
             return Err(Problem::new(Cause::SizeLimit).saying(message));
         }
         for table in tracked {
