@@ -125,7 +125,7 @@ async fn with_progress<R>(
             Err(_) => {
                 output
                     .send(&message::progress(token, started.elapsed().as_secs()))
-                    .await
+                    .await;
             }
         }
     }
