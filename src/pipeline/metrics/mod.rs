@@ -1,5 +1,8 @@
 //! What the engine counts for each agent, and whether it can do its work.
 
+mod exposition;
+mod health;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -8,6 +11,9 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use strum::{EnumCount, EnumIter, IntoStaticStr};
+
+pub use self::exposition::exposition;
+pub use self::health::{HEALTH_HEADER, all_databases_answer};
 
 /// A tool call takes from a fraction of a millisecond to the two minutes of a wait.
 const CALL_SECONDS_BUCKETS: [f64; 10] = [
@@ -30,6 +36,7 @@ pub struct Metrics {
     connections: Gauge,
     failed_notices: Counter,
     tool_calls: Mutex<BTreeMap<&'static str, Histogram>>,
+    health: health::LastCheck,
 }
 
 /// Counts as an open client connection until it is dropped.
