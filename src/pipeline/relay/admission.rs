@@ -145,10 +145,10 @@ impl Relay {
                 self.ahead.note_write();
             }
             Kind::Set(assignment) => {
-                execution.assigned = self.admit_settings([assignment], portal).await?
+                execution.assigned = self.admit_settings([assignment], portal).await?;
             }
             Kind::Read { settings, .. } => {
-                execution.assigned = self.admit_settings(settings, portal).await?
+                execution.assigned = self.admit_settings(settings, portal).await?;
             }
             Kind::Begin if self.ahead.in_block() => {}
             Kind::Begin | Kind::Commit { chain: true } | Kind::Rollback { chain: true } => {

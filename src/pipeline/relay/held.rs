@@ -115,10 +115,10 @@ impl Relay {
         let applied = holds::apply(&self.agent, &mut self.server, &hold, &formats).await?;
         match (write, place) {
             (Some(write), place) => {
-                put_answer(&mut self.client.output, &applied, write.max_rows, place)
+                put_answer(&mut self.client.output, &applied, write.max_rows, place);
             }
             (None, Place::Commit { .. }) => {
-                frames::put(self.out(), b'C', |out| frames::put_cstr(out, "COMMIT"))
+                frames::put(self.out(), b'C', |out| frames::put_cstr(out, "COMMIT"));
             }
             (None, _) => {}
         }

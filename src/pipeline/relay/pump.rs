@@ -46,7 +46,7 @@ impl Relay {
         match interrupt {
             Some(Interrupt::Drain) => self.draining = true,
             Some(Interrupt::Cancel(_delivered)) if !self.queue.is_empty() => {
-                self.cancel_upstream().await
+                self.cancel_upstream().await;
             }
             Some(Interrupt::Cancel(_)) | None => {}
         }
@@ -179,7 +179,7 @@ impl Relay {
             End::ClientLeft => return,
             End::ServerSaidWhy => {}
             End::Drained => {
-                report::put_message(out, Severity::Fatal, "57P01", "Basalt is shutting down")
+                report::put_message(out, Severity::Fatal, "57P01", "Basalt is shutting down");
             }
             End::IdleAfterWrite => report::put_message(
                 out,

@@ -109,7 +109,7 @@ impl Relay {
                     break;
                 }
                 Some(read) if hidden > 0 => {
-                    rows::visible_values(frame.body, hidden, tracked, read)?.put(out, b'D')
+                    rows::visible_values(frame.body, hidden, tracked, read)?.put(out, b'D');
                 }
                 _ => out.extend_from_slice(frame.raw),
             }
