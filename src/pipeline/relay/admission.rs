@@ -8,12 +8,13 @@ use uuid::Uuid;
 use super::Relay;
 use super::names::Unsettled;
 use super::prepared::Portal;
+use super::refusal::Subject;
 use super::session::{Assigned, Change, changes_settings};
 use crate::pipeline::holds::{self, Stamp};
 use crate::pipeline::ledger::{self, Run};
 use crate::pipeline::values;
 use crate::problem::{Cause, Problem, Result};
-use crate::rules::{Argument, Assignment, Kind, Op, Refused, Statement, settings};
+use crate::rules::{Argument, Assignment, Kind, Op, Statement, settings};
 
 /// A statement that was sent to run.
 #[derive(Default)]
@@ -44,23 +45,6 @@ pub struct Write {
     /// The row limit of its Execute, or 0.
     pub max_rows: usize,
     versions: String,
-}
-
-/// A problem, and what the ledger says about the statement that had it.
-pub struct Refusal {
-    pub problem: Problem,
-    pub subject: Subject,
-}
-
-#[derive(Default)]
-pub struct Subject {
-    /// `None`: there is no statement to record.
-    pub op: Option<Op>,
-    pub change_id: Option<Uuid>,
-    pub intent: Option<Arc<str>>,
-    pub sql: Arc<str>,
-    pub params: Vec<Option<String>>,
-    pub tables: Arc<[String]>,
 }
 
 impl Relay {
@@ -162,6 +146,7 @@ impl Relay {
                     Arc::new(portal.cursor()),
                 );
             }
+            Kind::Apply => self.own.applies_hold = true,
             Kind::Deallocate(_) | Kind::DiscardAll => self.own.stamp_is_prepared = false,
             _ => {}
         }
@@ -279,59 +264,6 @@ impl Write {
             change_id: Some(self.change_id),
             intent: Some(Arc::clone(&self.intent)),
             ..Subject::of(&self.portal)
-        }
-    }
-}
-
-impl Refusal {
-    pub fn of_text(sql: &[u8], refused: Refused) -> Self {
-        let subject = Subject {
-            op: Some(refused.op),
-            intent: refused.intent.map(Arc::from),
-            ..Subject::of_text(sql)
-        };
-        Self {
-            problem: refused.problem,
-            subject,
-        }
-    }
-
-    /// Of a message, with no statement to name.
-    pub fn bare(problem: Problem) -> Self {
-        Self {
-            problem,
-            subject: Subject::default(),
-        }
-    }
-}
-
-impl Subject {
-    pub fn of(portal: &Portal) -> Self {
-        let subject = portal
-            .statement()
-            .map(Self::of_statement)
-            .unwrap_or_default();
-        Self {
-            params: values::readable(&portal.params()),
-            ..subject
-        }
-    }
-
-    pub fn of_text(sql: &[u8]) -> Self {
-        Self {
-            op: Some(Op::Other),
-            sql: String::from_utf8_lossy(sql).into(),
-            ..Self::default()
-        }
-    }
-
-    pub fn of_statement(statement: &Statement) -> Self {
-        Self {
-            op: Some(statement.verdict.op()),
-            intent: statement.intent().map(Arc::from),
-            sql: Arc::clone(statement.sql()),
-            tables: Arc::clone(&statement.verdict.table_names),
-            ..Self::default()
         }
     }
 }

@@ -4,19 +4,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::admission::{Execution, Refusal, Subject, Write, require_room};
+use super::admission::{Execution, Write, require_room};
 use super::names::Unsettled;
 use super::prepared::{Arguments, OWN_NAME, Portal, Prepared};
 use super::queue::{Asker, Boundary, Expected, Own};
+use super::refusal::{Refusal, Subject};
 use super::{End, Progress, Relay};
 use crate::pipeline::holds;
-use crate::problem::{Cause, Fact, Problem};
+use crate::problem::{Cause, Problem};
 use crate::rules::{Kind, Statement};
 use crate::upstream::frames::HEADER_BYTES;
 use crate::upstream::{Fields, FrameError, send};
-
-/// Stands in for a refused statement. It parses, so in a Query the statements before it still run.
-pub const FAILING_SQL: &str = "SELECT 'refused by Basalt'::pg_catalog.int4";
 
 /// Why a request is not forwarded now.
 pub enum Halt {
@@ -26,7 +24,7 @@ pub enum Halt {
     Malformed,
 }
 
-type Step<T = ()> = Result<T, Halt>;
+pub type Step<T = ()> = Result<T, Halt>;
 
 impl Relay {
     pub(super) async fn take_frame(&mut self, frame: &Bytes) -> Result<Progress, End> {
@@ -226,86 +224,6 @@ impl Relay {
         self.expect(Expected::Ready(Boundary::Sync(asker)));
     }
 
-    /// The statement of that name under today's catalogue and search path. If the text to send has
-    /// changed, it is prepared again.
-    async fn current_statement(&mut self, name: &[u8]) -> Step<Option<Arc<Prepared>>> {
-        let Some(prepared) = self.statements.find(name, self.queue.segment())? else {
-            return Ok(None);
-        };
-        let lost = name.is_empty() && self.own.unnamed_is_lost;
-        if !lost
-            && prepared
-                .statement
-                .as_ref()
-                .is_none_or(|statement| self.is_current(statement))
-        {
-            return Ok(Some(prepared));
-        }
-        Box::pin(self.renew_statement(name, &prepared, lost))
-            .await
-            .map(Some)
-    }
-
-    async fn renew_statement(
-        &mut self,
-        name: &[u8],
-        old: &Prepared,
-        lost: bool,
-    ) -> Step<Arc<Prepared>> {
-        let statement = match &old.statement {
-            Some(statement) => self.check_again(statement).await.map_err(Halt::Refused)?,
-            None => None,
-        };
-        let same_text =
-            statement.as_ref().map(Statement::text) == old.statement.as_ref().map(Statement::text);
-        match statement {
-            Some(statement) if same_text && !lost => {
-                let prepared = Arc::new(old.rechecked(statement));
-                self.statements.update(name, Arc::clone(&prepared));
-                Ok(prepared)
-            }
-            // Earlier segments may still be about to find that their own use of the name fails.
-            _ if self.queue.awaits_ready() => Err(Halt::Blocked),
-            statement => {
-                let prepared = Arc::new(old.replaced(statement));
-                send::close(&mut self.server.link.output, b'S', name);
-                self.expect(Expected::Own(Own::Step));
-                self.send_parse(name, Arc::clone(&prepared), Asker::Relay);
-                Ok(prepared)
-            }
-        }
-    }
-
-    fn send_parse(&mut self, name: &[u8], prepared: Arc<Prepared>, asker: Asker) {
-        self.own.unnamed_is_lost &= !name.is_empty();
-        prepared.put_parse(&mut self.server.link.output, name);
-        self.statements
-            .propose(name, self.queue.segment(), Arc::clone(&prepared));
-        self.expect(Expected::Parsed { prepared, asker });
-    }
-
-    /// Blocks until the server has described the statement, and asks it to if nobody has.
-    fn require_description(&mut self, name: &[u8], prepared: &Arc<Prepared>) -> Step {
-        if prepared.described_types.get().is_some() && prepared.shape.get().is_some() {
-            return Ok(());
-        }
-        if !self.queue.awaits_description() {
-            let hidden = Portal::new(Arc::clone(prepared), Bytes::new()).hidden_columns();
-            let (prepared, asker) = (Some(Arc::clone(prepared)), Asker::Relay);
-            send::describe(&mut self.server.link.output, b'S', name);
-            self.expect(Expected::Parameters {
-                prepared: prepared.clone(),
-                asker,
-            });
-            self.expect(Expected::Columns {
-                prepared,
-                hidden,
-                asker,
-            });
-        }
-        Err(Halt::Blocked)
-    }
-
     /// The stamp has a name and a portal of its own: the client's unnamed ones are in use.
     fn send_stamp(&mut self, write: &Write) {
         if !self.own.stamp_is_prepared {
@@ -329,34 +247,12 @@ impl Relay {
         }
     }
 
-    pub(super) fn refuse(&mut self, refusal: Refusal) {
-        send::parse(&mut self.server.link.output, OWN_NAME, FAILING_SQL, &[]);
-        self.expect(Expected::Refusal(Box::new(refusal)));
-    }
-
-    pub(super) fn refuse_too_long(&mut self, tag: u8, bytes: usize) -> Result<Progress, End> {
-        let max_bytes = self.client.max_frame_bytes;
-        let too_long = FrameError::TooLong {
-            tag,
-            bytes,
-            max_bytes,
-        }
-        .to_string();
-        let refusal = Refusal::bare(Problem::invalid(&too_long).with(Fact::Limit, max_bytes));
-        match tag {
-            b'Q' => self.refuse_query(refusal),
-            b'P' | b'B' => self.refuse(refusal),
-            _ => return Err(End::Violation(too_long)),
-        }
-        Ok(Progress::Sent)
-    }
-
     fn forward(&mut self, frame: &[u8], expected: Expected) {
         self.server.link.output.extend_from_slice(frame);
         self.expect(expected);
     }
 
-    fn expect(&mut self, expected: Expected) {
+    pub(super) fn expect(&mut self, expected: Expected) {
         self.queue.push(expected, self.inbox.place(), false);
     }
 }

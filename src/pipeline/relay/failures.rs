@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::admission::{Execution, Refusal, Subject};
+use super::admission::{Execution, Write};
 use super::held::{Held, Place, Why};
 use super::prepared::Portal;
 use super::queue::{Asker, Boundary, Entry, Expected, Origin, Own};
+use super::refusal::{Refusal, Subject};
 use super::report::{self, Severity};
 use super::{End, Relay};
 use crate::pipeline::{failure, holds, ledger};
@@ -183,7 +184,7 @@ impl Relay {
             self.work
                 .writes()
                 .last()
-                .map(super::admission::Write::subject)
+                .map(Write::subject)
                 .unwrap_or_default()
         };
         let (mut own_problem, mut read) = (None, None);

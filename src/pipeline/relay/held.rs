@@ -9,6 +9,7 @@ use bytes::Bytes;
 use uuid::Uuid;
 
 use super::admission::Write;
+use super::refusal::Subject;
 use super::report::{self, Severity};
 use super::{End, Interrupt, Relay};
 use crate::pipeline::holds::{self, Applied, Attempt, Effect, Hold};
@@ -70,7 +71,7 @@ impl Relay {
                     .last()
                     .map(Write::subject)
                     .unwrap_or_default();
-                let subject = super::admission::Subject {
+                let subject = Subject {
                     change_id: None,
                     ..subject
                 };
@@ -170,6 +171,7 @@ impl Relay {
             if let Poll::Ready(Err(_)) = self.client.poll_flush(cx) {
                 return Poll::Ready(Err(End::ClientLeft));
             }
+            self.recorded_bytes = self.client.output.len();
             while self.poll_client(cx)?.is_ready() {}
             self.interrupts
                 .poll_recv(cx)

@@ -10,6 +10,7 @@
 //! that does more than read has the connection to itself.
 
 mod admission;
+mod completion;
 mod extended;
 mod failures;
 mod held;
@@ -19,6 +20,8 @@ mod outbox;
 mod prepared;
 mod pump;
 mod queue;
+mod refusal;
+mod renewal;
 mod replies;
 mod report;
 mod rows;
@@ -78,6 +81,8 @@ struct Relay {
     work: work::Work,
     seen: ledger::Seen,
     outcome: failures::Outcome,
+    /// The client's output up to here holds no rows that the ledger lacks.
+    recorded_bytes: usize,
     /// What is left of a reply that is too long to relay.
     unwanted_reply_bytes: usize,
 }
@@ -89,7 +94,6 @@ enum End {
     IdleAfterWrite,
     /// The client broke the protocol.
     Violation(String),
-    ServerLost,
     /// The server's own FATAL message is already in the client's output.
     ServerSaidWhy,
     Problem(Problem),

@@ -36,12 +36,14 @@ pub struct Portal {
     pub outlives_transaction: AtomicBool,
 }
 
-/// Where the server's statements differ from what the client asked for.
+/// What the relay's own doings have left on the connection.
 #[derive(Default)]
 pub struct OwnState {
     pub stamp_is_prepared: bool,
     /// Storing or applying a hold used the unnamed statement.
     pub unnamed_is_lost: bool,
+    /// The open transaction writes by `CALL basalt.apply`, so with no stamp of ours.
+    pub applies_hold: bool,
 }
 
 impl Prepared {

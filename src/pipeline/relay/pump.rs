@@ -122,7 +122,7 @@ impl Relay {
         if self.client.output.len() < CONGESTED_BYTES {
             match self.server.link.poll_fill(cx) {
                 Poll::Ready(Ok(1..)) => return Poll::Ready(Ok(None)),
-                Poll::Ready(_) => return Poll::Ready(Err(End::ServerLost)),
+                Poll::Ready(_) => return Poll::Ready(Err(self.loss().into())),
                 Poll::Pending => {}
             }
         }
@@ -153,16 +153,26 @@ impl Relay {
         Box::pin(canceller.cancel()).await;
     }
 
+    /// What to say when the database connection has gone.
+    fn loss(&self) -> Problem {
+        let may_commit =
+            self.queue.awaits_commit() || self.queue.awaits_ready() && !self.ahead.in_block();
+        match self.queue.unsettled_change().or(self.work.last_change_id()) {
+            Some(change) if may_commit => {
+                Problem::new(Cause::OutcomeUnknown).with(Fact::Change, change)
+            }
+            None if may_commit && self.own.applies_hold => Cause::OutcomeUnknown.into(),
+            _ => Cause::DatabaseUnreachable.into(),
+        }
+    }
+
     fn is_between_segments(&self) -> bool {
         self.queue.is_empty() && !self.queue.is_mid_segment() && !self.inbox.is_discarding()
     }
 
     async fn finish(self, end: End) {
         let reusable =
-            self.is_between_segments() && !matches!(end, End::ServerLost | End::ServerSaidWhy);
-        let unsettled_change = self.queue.unsettled_change().or(self.work.last_change_id());
-        let may_commit =
-            self.queue.awaits_commit() || self.queue.awaits_ready() && !self.ahead.in_block();
+            self.is_between_segments() && !matches!(end, End::Problem(_) | End::ServerSaidWhy);
         let Self {
             agent,
             mut client,
@@ -189,13 +199,6 @@ impl Relay {
             ),
             End::Violation(what) => report::put_message(out, Severity::Fatal, "08P01", &what),
             End::Problem(problem) => report::put_problem(out, Severity::Fatal, &agent, &problem),
-            End::ServerLost => {
-                let problem = match unsettled_change.filter(|_| may_commit) {
-                    Some(change) => Problem::new(Cause::OutcomeUnknown).with(Fact::Change, change),
-                    None => Problem::new(Cause::DatabaseUnreachable),
-                };
-                report::put_problem(out, Severity::Fatal, &agent, &problem);
-            }
         }
         report::hang_up(&mut client).await;
     }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::admission::{Execution, Refusal};
+use super::admission::Execution;
 use super::prepared::{Portal, Prepared};
+use super::refusal::Refusal;
 use crate::rules::Kind;
 
 /// A longer pipeline waits for replies before more of it is sent.

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use bytes::{BufMut, Bytes};
 
-use super::admission::{Execution, Refusal, Subject};
-use super::extended::FAILING_SQL;
+use super::admission::Execution;
 use super::prepared::{Portal, Prepared};
 use super::queue::{Asker, Boundary, Expected, Own};
+use super::refusal::{FAILING_SQL, Refusal, Subject};
 use super::{End, Progress, Relay};
 use crate::rules::{self, Kind, Mode, Statement};
 use crate::upstream::{Fields, frames};
@@ -124,12 +124,7 @@ impl Relay {
         Ok(())
     }
 
-    pub(super) fn refuse_query(&mut self, refusal: Refusal) {
-        self.expect_in_query(Expected::Refusal(Box::new(refusal)));
-        self.end_query(FAILING_SQL, Asker::Client);
-    }
-
-    fn end_query(&mut self, text: &str, asker: Asker) {
+    pub(super) fn end_query(&mut self, text: &str, asker: Asker) {
         frames::put(&mut self.server.link.output, b'Q', |out| {
             out.put_slice(text.as_bytes());
             out.put_u8(0);
@@ -137,7 +132,7 @@ impl Relay {
         self.expect_in_query(Expected::Ready(Boundary::Query(asker)));
     }
 
-    fn expect_in_query(&mut self, expected: Expected) {
+    pub(super) fn expect_in_query(&mut self, expected: Expected) {
         self.queue.push(expected, self.inbox.place(), true);
     }
 

@@ -110,6 +110,7 @@ impl Opened {
             work: super::work::Work::default(),
             seen: ledger::Seen::default(),
             outcome: super::failures::Outcome::Fine,
+            recorded_bytes: 0,
             unwanted_reply_bytes: 0,
         };
         relay.run().await;

@@ -1,0 +1,94 @@
+//! Keeps a prepared statement true to the rules while the schema and the search path change.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::Relay;
+use super::extended::{Halt, Step};
+use super::prepared::{Portal, Prepared};
+use super::queue::{Asker, Expected, Own};
+use crate::rules::Statement;
+use crate::upstream::send;
+
+impl Relay {
+    /// The statement of that name under today's catalogue and search path. If the text to send has
+    /// changed, it is prepared again.
+    pub(super) async fn current_statement(&mut self, name: &[u8]) -> Step<Option<Arc<Prepared>>> {
+        let Some(prepared) = self.statements.find(name, self.queue.segment())? else {
+            return Ok(None);
+        };
+        let lost = name.is_empty() && self.own.unnamed_is_lost;
+        if !lost
+            && prepared
+                .statement
+                .as_ref()
+                .is_none_or(|statement| self.is_current(statement))
+        {
+            return Ok(Some(prepared));
+        }
+        Box::pin(self.renew_statement(name, &prepared, lost))
+            .await
+            .map(Some)
+    }
+
+    async fn renew_statement(
+        &mut self,
+        name: &[u8],
+        old: &Prepared,
+        lost: bool,
+    ) -> Step<Arc<Prepared>> {
+        let statement = match &old.statement {
+            Some(statement) => self.check_again(statement).await.map_err(Halt::Refused)?,
+            None => None,
+        };
+        let same_text =
+            statement.as_ref().map(Statement::text) == old.statement.as_ref().map(Statement::text);
+        match statement {
+            Some(statement) if same_text && !lost => {
+                let prepared = Arc::new(old.rechecked(statement));
+                self.statements.update(name, Arc::clone(&prepared));
+                Ok(prepared)
+            }
+            // Earlier segments may still be about to find that their own use of the name fails.
+            _ if self.queue.awaits_ready() => Err(Halt::Blocked),
+            statement => {
+                let prepared = Arc::new(old.replaced(statement));
+                send::close(&mut self.server.link.output, b'S', name);
+                self.expect(Expected::Own(Own::Step));
+                self.send_parse(name, Arc::clone(&prepared), Asker::Relay);
+                Ok(prepared)
+            }
+        }
+    }
+
+    pub(super) fn send_parse(&mut self, name: &[u8], prepared: Arc<Prepared>, asker: Asker) {
+        self.own.unnamed_is_lost &= !name.is_empty();
+        prepared.put_parse(&mut self.server.link.output, name);
+        self.statements
+            .propose(name, self.queue.segment(), Arc::clone(&prepared));
+        self.expect(Expected::Parsed { prepared, asker });
+    }
+
+    /// Blocks until the server has described the statement, and asks it to if nobody has.
+    pub(super) fn require_description(&mut self, name: &[u8], prepared: &Arc<Prepared>) -> Step {
+        if prepared.described_types.get().is_some() && prepared.shape.get().is_some() {
+            return Ok(());
+        }
+        if !self.queue.awaits_description() {
+            let hidden = Portal::new(Arc::clone(prepared), Bytes::new()).hidden_columns();
+            let (prepared, asker) = (Some(Arc::clone(prepared)), Asker::Relay);
+            send::describe(&mut self.server.link.output, b'S', name);
+            self.expect(Expected::Parameters {
+                prepared: prepared.clone(),
+                asker,
+            });
+            self.expect(Expected::Columns {
+                prepared,
+                hidden,
+                asker,
+            });
+        }
+        Err(Halt::Blocked)
+    }
+}
