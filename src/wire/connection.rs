@@ -40,7 +40,7 @@ pub async fn serve(
     drop(login_place);
     let (mut client, startup, agent) = admitted??;
     if startup.mcp {
-        greet(&mut client.output, &[], &Key::new(0, startup.minor_version));
+        greet(&mut client.output, &Key::new(0, startup.minor_version));
         client.flush().await.ok()?;
         return Some((client.io, agent));
     }
@@ -67,7 +67,8 @@ pub async fn serve(
         .enter(Key::new(opened.process_id(), startup.minor_version));
     // A shutdown that began before the line above did not find this connection.
     if !port.shutdown.is_cancelled() {
-        greet(&mut client.output, opened.parameters(), &entry.key);
+        opened.put_greeting(&mut client.output);
+        greet(&mut client.output, &entry.key);
         opened.serve(client, interrupts).await;
     }
     None
@@ -147,10 +148,7 @@ async fn log_in(
     Ok((startup, agent))
 }
 
-fn greet(out: &mut BytesMut, parameters: &[(String, String)], key: &Key) {
-    for (name, value) in parameters {
-        relay::put_parameter(out, name, value);
-    }
+fn greet(out: &mut BytesMut, key: &Key) {
     frames::put(out, b'K', |out| {
         out.put_i32(key.process_id);
         out.put_slice(&key.secret);

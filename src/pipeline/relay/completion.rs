@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::admission::Execution;
 use super::failures::Outcome;
 use super::queue::{Asker, Boundary, Expected};
-use super::report::Severity;
+use super::report;
 use super::session::changes_settings;
 use super::{End, Relay};
 use crate::pipeline::ledger::{Read, Seen};
@@ -76,13 +76,7 @@ impl Relay {
         ))
         .await
         {
-            let detail = serde_json::to_string(&warning).ok();
-            Severity::Warning.put(
-                self.out(),
-                "01000",
-                &format!("{}: {}", warning.code, warning.message),
-                detail,
-            );
+            report::put_warning(self.out(), &warning);
         }
     }
 

@@ -35,7 +35,7 @@ use std::sync::Arc;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{mpsc, oneshot};
 
-pub use self::report::{Severity, hang_up, put_message, put_parameter, put_problem};
+pub use self::report::{Severity, hang_up, put_message, put_problem};
 pub use self::start::open;
 use crate::pipeline::pool::Lease;
 use crate::pipeline::{Agent, ledger};

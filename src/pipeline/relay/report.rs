@@ -7,7 +7,7 @@ use tokio::io::AsyncWriteExt;
 
 use super::Client;
 use crate::pipeline::Agent;
-use crate::problem::{Channel, Problem};
+use crate::problem::{Channel, Notice, Problem};
 use crate::upstream::{ServerError, frames};
 
 pub const CHANGED_RESULT_TYPE: &str = "cached plan must not change result type";
@@ -23,13 +23,7 @@ pub enum Severity {
 }
 
 impl Severity {
-    pub(super) fn put(
-        self,
-        out: &mut BytesMut,
-        sql_state: &str,
-        message: &str,
-        detail: Option<String>,
-    ) {
+    fn put(self, out: &mut BytesMut, sql_state: &str, message: &str, detail: Option<String>) {
         let (tag, word) = match self {
             Self::Notice => (b'N', "NOTICE"),
             Self::Warning => (b'N', "WARNING"),
@@ -63,6 +57,11 @@ pub fn put_problem(out: &mut BytesMut, severity: Severity, agent: &Agent, proble
         &problem.wire_message(&audience),
         body,
     );
+}
+
+pub fn put_warning(out: &mut BytesMut, warning: &Notice) {
+    let message = format!("{}: {}", warning.code, warning.message);
+    Severity::Warning.put(out, "01000", &message, serde_json::to_string(warning).ok());
 }
 
 pub fn put_parameter(out: &mut BytesMut, name: &str, value: &str) {

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use bytes::BytesMut;
 use tokio::sync::mpsc;
 
 use super::session::{Change, Session, Settings};
-use super::{Client, Interrupt, Relay};
+use super::{Client, Interrupt, Relay, report};
 use crate::pipeline::pool::Lease;
+use crate::pipeline::status::GuardState;
 use crate::pipeline::{Agent, argument, ledger};
-use crate::problem::Result;
+use crate::problem::{Channel, Facts, Result, Warning};
 use crate::rules::settings::{self, Setting};
 
 /// A database connection that waits for its client to be greeted.
@@ -16,6 +18,7 @@ pub struct Opened {
     agent: Arc<Agent>,
     server: Lease,
     settings: Settings,
+    guard_state: GuardState,
 }
 
 /// Checks the startup settings and gets a database connection that has them.
@@ -26,6 +29,7 @@ pub async fn open(
     run: Option<&str>,
     parameters: Vec<(String, String)>,
 ) -> Result<Opened> {
+    let guard_state = agent.ready().await?;
     // As in Postgres, a parameter of its own wins over the same one in `options`.
     let (options, named): (Vec<_>, Vec<_>) = parameters
         .into_iter()
@@ -62,6 +66,7 @@ pub async fn open(
         agent: Arc::clone(agent),
         server,
         settings,
+        guard_state,
     })
 }
 
@@ -85,8 +90,18 @@ impl Opened {
         self.server.process_id().unwrap_or_default()
     }
 
-    pub fn parameters(&self) -> &[(String, String)] {
-        &self.server.parameters
+    /// The server's own parameters, and any warning.
+    pub fn put_greeting(&self, out: &mut BytesMut) {
+        for (name, value) in &self.server.parameters {
+            report::put_parameter(out, name, value);
+        }
+        if self.guard_state == GuardState::UpgradeAvailable {
+            let audience = self.agent.audience(Channel::Wire);
+            report::put_warning(
+                out,
+                &Warning::GuardUpgradeAvailable.notice(&Facts::default(), &audience),
+            );
+        }
     }
 
     /// Relays until either side leaves.
