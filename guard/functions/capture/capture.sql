@@ -18,7 +18,7 @@ declare
   unchecked_rows constant integer := 10;
   counted integer;
 begin
-  if current_setting('basalt.reverting', true) <> '' and basalt_guard.is_reverting() then
+  if (current_setting('basalt.reverting', true) <> '') is true and basalt_guard.is_reverting() then
     return pg_trigger_depth() > 0;
   end if;
   counted := basalt_guard.set_counter('basalt.counted', basalt_guard.counter('basalt.counted') + 1);
@@ -114,7 +114,7 @@ begin
     end if;
   end loop;
   -- A guarded table that became a partition of another has both triggers. The root's records the row.
-  if pg_partition_root(tg_relid) <> context.root and basalt_guard.has_working_trigger(pg_partition_root(tg_relid)) then
+  if (pg_partition_root(tg_relid) <> context.root) is true and basalt_guard.has_working_trigger(pg_partition_root(tg_relid)) then
     perform basalt_guard.set_counter('basalt.counted', basalt_guard.counter('basalt.counted') - 1);
     return null;
   end if;

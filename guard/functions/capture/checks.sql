@@ -44,7 +44,7 @@ declare
   undone text[] := '{}'::text[];
   seen text := basalt_guard.read_version(agent, run_id, root, key, current_setting('basalt.versions', true));
 begin
-  while seen <> version::text and basalt_guard.was_rolled_back(seen::xid) loop
+  while (seen <> version::text) is true and basalt_guard.was_rolled_back(seen::xid) loop
     undone := undone || seen;
     seen := basalt_guard.read_version(agent, run_id, root, key, current_setting('basalt.versions', true), undone);
   end loop;
