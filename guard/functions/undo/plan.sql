@@ -1,0 +1,267 @@
+-- Builds an undo's plan: one line for each row, checked against the table and tried.
+
+-- Whether keys taken under an old shape still address rows.
+create or replace function basalt_guard.undo_same_key_shapes(shape basalt_guard.shapes) returns integer[]
+language sql stable as $$
+  select array(
+    select old.id from basalt_guard.shapes old
+    where old.table_id = shape.table_id and old.key_positions::text[] is not distinct from
+      basalt_guard.pick(basalt_guard.shape_map(old.id, shape.id)::text[], shape.key_positions))
+$$;
+
+-- A query for the image of the row with a given key.
+create or replace function basalt_guard.undo_live_sql(shape basalt_guard.shapes, key_sql text) returns text
+language sql stable as $$
+  select case when shape.key_positions <> '{}'
+    then format('select %s from %s t where %s', basalt_guard.image_sql(shape, 't'),
+      basalt_guard.table_sql(shape.table_id), basalt_guard.key_match_sql(shape, 't', key_sql))
+    else 'select null::text[]' end
+$$;
+
+-- One table's lines, without their numbers. Only a row that is not exactly as the agent left it
+-- goes through undo_judge; the rest are settled set-wise.
+create or replace function basalt_guard.undo_table_lines(
+  table_id integer, changes uuid[], undone int8multirange, own_columns boolean
+) returns setof basalt_guard.revert_lines language plpgsql as $$
+declare
+  shape constant basalt_guard.shapes := basalt_guard.current_shape(table_id);
+begin
+  return query execute format($sql$
+    select null::uuid, null::integer, $1, ($5).id,
+      case when r.last_key is null then 'INSERT' when verdict.target_key is null then 'DELETE' else 'UPDATE' end,
+      r.last_key, verdict.target_key, found.live, verdict.target,
+      verdict.own_places, verdict.changed_places, verdict.own_columns_possible,
+      r.cascaded, r.by_trigger, r.only_by_trigger, r.concealed,
+      case when verdict.from_seq = 0 then r.change_ids
+        else array(select e.id from unnest(r.change_ids, r.seqs) e (id, seq) where e.seq >= verdict.from_seq) end,
+      case when verdict.from_seq = 0 then r.seqs
+        else array(select seq from unnest(r.seqs) seq where seq >= verdict.from_seq) end,
+      verdict.conflict, null::text
+    from basalt_guard.undo_rows($1, $2, $3) r,
+      lateral (select case when r.shape_ids <@ $6 then (%s) end live offset 0) found,
+      lateral (select case
+        when r.undone then 'ALREADY_REVERTED'
+        when r.pruned then 'VALUES_PRUNED'
+        when not r.shape_ids <@ $6 or r.last_key = '{}' then 'SCHEMA_CHANGED' end conflict) barred,
+      lateral (select case
+        when barred.conflict is not null then
+          (barred.conflict, r.first_key, null, null, null, false, 0)::basalt_guard.undo_verdict
+        when r.unbroken and r.shape_ids = array[($5).id, ($5).id] and found.live is not distinct from r.after then
+          (null, r.first_key, r.before, null, null, false, 0)::basalt_guard.undo_verdict
+        else basalt_guard.undo_judge(r, found.live, $5, $7, $4) end whole offset 0) judged,
+      lateral (select (judged.whole).*) verdict
+    where r.last_key is not null or verdict.target_key is not null
+    $sql$, basalt_guard.undo_live_sql(shape, 'r.last_key'))
+  using table_id, changes, undone, own_columns, shape,
+    basalt_guard.undo_same_key_shapes(shape), basalt_guard.undo_automatic_places(shape);
+end
+$$;
+
+-- How many tables lie above this one by foreign keys. A parent has fewer than its child.
+create or replace function basalt_guard.undo_depth(relation regclass) returns integer
+language sql stable as $$
+  with recursive above (relid) as (
+    select relation::oid
+    union
+    select fk.confrelid from above join pg_constraint fk on fk.conrelid = above.relid and fk.contype = 'f'
+  )
+  select count(*)::integer from above
+$$;
+
+-- Names a row from one plan to the next without giving away its key.
+create or replace function basalt_guard.undo_row_id(line basalt_guard.revert_lines) returns text
+language sql immutable as $$
+  select (select max(seq) from unnest(line.seqs) seq)::text
+$$;
+
+-- Numbers the lines so that foreign keys are met batch by batch: inserts from the parents down,
+-- updates, deletes from the children up, and last the rows that only triggers had changed.
+create or replace function basalt_guard.undo_insert_lines(revert basalt_guard.reverts) returns integer
+language plpgsql as $$
+declare
+  changes constant uuid[] := basalt_guard.undo_change_ids(revert);
+  undone constant int8multirange := basalt_guard.undone_seqs(changes);
+  inserted integer;
+begin
+  with tables as materialized (
+    select t.*, basalt_guard.undo_depth(basalt_guard.relation_of(t.table_id)) depth,
+      coalesce(revert.narrowing -> 'keepTables' ? basalt_guard.table_name(t.table_id), false) kept
+    from basalt_guard.undo_tables(changes) t
+    where revert.table_filter is null or t.table_id = any (revert.table_filter)
+  )
+  insert into basalt_guard.revert_lines
+  select revert.id,
+    row_number() over (order by
+      case when l.op = 'INSERT' then 1 when l.op = 'DELETE' then 3 when l.only_by_trigger then 4 else 2 end,
+      case when l.op = 'DELETE' then -t.depth else t.depth end, l.table_id,
+      case when l.op = 'DELETE' then -l.seqs[1] else l.seqs[1] end),
+    l.table_id, l.shape_id, l.op, l.key, l.target_key, l.live, l.target, l.own_places, l.changed_places,
+    l.own_columns_possible, l.cascaded, l.by_trigger, l.only_by_trigger, l.concealed, l.change_ids, l.seqs,
+    coalesce(l.conflict, case when t.kept then 'KEPT' end), null
+  from tables t,
+    basalt_guard.undo_table_lines(t.table_id, t.change_ids, undone, revert.narrowing @> '{"ownColumns": true}') l;
+  get diagnostics inserted = row_count;
+  return inserted;
+end
+$$;
+
+-- The rows that the person keeps, and those whose trigger's cause the agent's filter left out.
+create or replace function basalt_guard.undo_skip_unwanted(revert basalt_guard.reverts) returns void
+language plpgsql set enable_nestloop = off as $$
+begin
+  if jsonb_array_length(revert.narrowing -> 'keepRows') > 0 then
+    update basalt_guard.revert_lines l set conflict = 'KEPT'
+    where l.revert_id = revert.id and l.conflict is null
+      and basalt_guard.undo_row_id(l) in (select jsonb_array_elements_text(revert.narrowing -> 'keepRows'));
+  end if;
+  if revert.table_filter is not null then
+    update basalt_guard.revert_lines l set conflict = 'CASCADE'
+    where l.revert_id = revert.id and l.conflict is null and l.line = any (array(
+      select m.line from basalt_guard.revert_lines m, unnest(m.change_ids) c (id)
+      where m.revert_id = revert.id and m.by_trigger and c.id in (
+        select r.change_id from basalt_guard.row_changes r
+        where r.change_id = any (basalt_guard.undo_change_ids(revert))
+          and r.origin <> 'TRIGGER' and r.table_id <> all (revert.table_filter))));
+  end if;
+end
+$$;
+
+-- Lines whose key another row holds and will go on holding.
+create or replace function basalt_guard.undo_taken_keys(revert basalt_guard.reverts, lines integer[])
+returns setof basalt_guard.undo_skip language plpgsql set enable_nestloop = off as $$
+declare
+  shape basalt_guard.shapes;
+begin
+  for shape in
+    select * from basalt_guard.shapes s where s.key_positions <> '{}' and s.id = any (array(
+      select distinct l.shape_id from basalt_guard.revert_lines l
+      where l.revert_id = revert.id and l.line = any (lines) and l.conflict is null
+        and l.target_key is not null and l.target_key is distinct from l.key))
+  loop
+    return query execute format($sql$
+      select l.line, 'KEY_TAKEN', null::text
+      from (
+        select l.line, basalt_guard.pick((%s), $4) holder from basalt_guard.revert_lines l
+        where l.revert_id = $1 and l.line = any ($2) and l.shape_id = $3 and l.conflict is null
+          and l.target_key is not null and l.target_key is distinct from l.key offset 0
+      ) l
+      where l.holder is not null and not exists (
+        select from basalt_guard.revert_lines leaving
+        where leaving.revert_id = $1 and leaving.shape_id = $3 and leaving.key = l.holder
+          and leaving.key is distinct from leaving.target_key and leaving.conflict is null and not leaving.line <@ $5)
+      $sql$, basalt_guard.undo_live_sql(shape, 'l.target_key'))
+    using revert.id, lines, shape.id, shape.key_positions, revert.restored;
+  end loop;
+end
+$$;
+
+create or replace function basalt_guard.undo_skip_lines(revert_id uuid, skips basalt_guard.undo_skip[]) returns void
+language plpgsql as $$
+declare
+  skip basalt_guard.undo_skip;
+begin
+  foreach skip in array skips loop
+    update basalt_guard.revert_lines l set conflict = skip.conflict, sql_state = skip.sql_state
+    where l.revert_id = undo_skip_lines.revert_id and l.line = skip.line;
+  end loop;
+end
+$$;
+
+create or replace function basalt_guard.undo_open_lines(revert basalt_guard.reverts) returns integer[]
+language sql stable as $$
+  select array(
+    select l.line from basalt_guard.revert_lines l
+    where l.revert_id = revert.id and l.conflict is null and not l.line <@ revert.restored order by l.line)
+$$;
+
+create or replace function basalt_guard.line_set(lines integer[]) returns int4multirange
+language sql immutable as $$
+  select coalesce(range_agg(int4range(line, line + 1)), '{}') from unnest(lines) line
+$$;
+
+-- Covers all that a person is shown. Keyed, because it also covers what the agent may not read.
+create or replace function basalt_guard.undo_digest(revert_id uuid) returns text
+language sql stable as $$
+  select basalt_guard.keyed_hash(encode(sha256(coalesce(string_agg(
+    sha256(record_send((l.table_id, l.key, l.target_key, l.live, l.target, l.own_places, l.conflict))),
+    '' order by l.line), '')), 'hex'), 'undo plan')
+  from basalt_guard.revert_lines l where l.revert_id = undo_digest.revert_id
+$$;
+
+-- Writes the lines of `revert` and gives it back with their totals. Changes no guarded row.
+create or replace function basalt_guard.undo_plan(revert basalt_guard.reverts) returns basalt_guard.reverts
+language plpgsql as $$
+declare
+  open_lines integer[];
+  trial record;
+begin
+  perform basalt_guard.require_no_agent_objects('an undo');
+  revert.restored := '{}';
+  revert.in_force := '{}';
+  revert.indivisible := false;
+  revert.lines := basalt_guard.undo_insert_lines(revert);
+  perform basalt_guard.undo_skip_unwanted(revert);
+  perform basalt_guard.undo_skip_lines(revert.id,
+    array(select s from basalt_guard.undo_taken_keys(revert, basalt_guard.undo_open_lines(revert)) s));
+
+  -- Each round skips at least one line, and the last shows that the rest apply together.
+  loop
+    perform basalt_guard.undo_spread_skips(revert);
+    open_lines := basalt_guard.undo_open_lines(revert);
+    exit when open_lines = '{}';
+    select * into trial from basalt_guard.undo_try(revert, open_lines, basalt_guard.new_id(), keep => false);
+    revert.indivisible := trial.triggered;
+    exit when trial.skips = '{}';
+    perform basalt_guard.undo_skip_lines(revert.id, trial.skips);
+  end loop;
+
+  revert.restorable := cardinality(open_lines);
+  revert.pending := basalt_guard.line_set(open_lines);
+  revert.batched := revert.lines > 1000;
+  revert.digest := basalt_guard.undo_digest(revert.id);
+  revert.overview := basalt_guard.undo_overview(revert);
+  return revert;
+end
+$$;
+
+create or replace function basalt_guard.undo_require_work(revert basalt_guard.reverts, offer_own_columns boolean)
+returns void language plpgsql as $$
+declare
+  own_column_rows constant integer := revert.overview -> 'ownColumnRows';
+  earlier_undo uuid;
+  conflicts text;
+begin
+  if revert.restorable > 0 or offer_own_columns and own_column_rows > 0 then
+    return;
+  elsif revert.lines = 0 then
+    perform basalt_guard.refuse('NOTHING_TO_REVERT/READS_ONLY', 'that work left no row changed');
+  end if;
+  select basalt_guard.reverted_by(l.change_ids[1]) into earlier_undo from basalt_guard.revert_lines l
+  where l.revert_id = revert.id and l.conflict = 'ALREADY_REVERTED' limit 1;
+  if found then
+    perform basalt_guard.refuse('NOTHING_TO_REVERT/ALREADY_REVERTED', 'that work has already been undone',
+      jsonb_build_object('change', earlier_undo));
+  end if;
+  select string_agg(c.rows || ' ' || c.conflict, ', ' order by c.conflict) into conflicts
+  from (
+    select basalt_guard.shown_conflict(l.conflict) conflict, count(*) as rows
+    from basalt_guard.revert_lines l where l.revert_id = revert.id group by 1
+  ) c;
+  perform basalt_guard.refuse('NOTHING_TO_REVERT/ALL_CHANGED_BY_PEOPLE', 'every row would be skipped: ' || conflicts,
+    jsonb_build_object('rows', nullif(own_column_rows, 0)));
+end
+$$;
+
+-- Stores a plan's totals, and what later undos need to know of it.
+create or replace function basalt_guard.undo_store(revert basalt_guard.reverts) returns void
+language plpgsql as $$
+begin
+  revert.linked := revert.batched and exists (select from basalt_guard.undo_needs(revert.id, revert.lines));
+  delete from basalt_guard.reverts r where r.id = revert.id;
+  insert into basalt_guard.reverts select revert.*;
+  insert into basalt_guard.reverted_changes (change_id, revert_id, lines)
+  select c.id, revert.id, range_agg(int4range(l.line, l.line + 1))
+  from basalt_guard.revert_lines l, unnest(l.change_ids) c (id)
+  where l.revert_id = revert.id and l.conflict is null group by c.id;
+end
+$$;

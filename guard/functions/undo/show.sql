@@ -1,0 +1,175 @@
+-- Reverts and their lines, as the engine is given them.
+
+create or replace function basalt_guard.own_revert(id uuid) returns basalt_guard.reverts language plpgsql stable as $$
+declare
+  revert basalt_guard.reverts;
+begin
+  perform basalt_guard.own_request(id, 'UNDO');
+  select * into strict revert from basalt_guard.reverts r where r.id = own_revert.id;
+  return revert;
+end
+$$;
+
+-- What a person must sign along with the request, so that a narrowed plan is the one they saw.
+create or replace function basalt_guard.revert_choice(revert basalt_guard.reverts) returns text
+language sql immutable as $$
+  select nullif(revert.digest, revert.first_digest)
+$$;
+
+create or replace function basalt_guard.revert_deadline(request basalt_guard.requests) returns timestamptz
+language sql stable as $$
+  select request.signed_at + interval '24 hours'
+$$;
+
+create or replace function basalt_guard.revert_status(revert basalt_guard.reverts) returns text language sql as $$
+  select case
+    when revert.finished_at is not null then 'APPLIED'
+    when revert.stale_at is not null then 'STALE'
+    when status <> 'SIGNED' then status
+    when r.choice is distinct from basalt_guard.revert_choice(revert) then 'STALE'
+    when basalt_guard.revert_deadline(r) <= clock_timestamp() then 'EXPIRED'
+    else 'APPLYING' end
+  from basalt_guard.requests r, basalt_guard.request_status(r) status where r.id = revert.id
+$$;
+
+create or replace function basalt_guard.shown_conflict(conflict text) returns text language sql immutable as $$
+  select case when conflict = 'LEFT_TO_TRIGGERS' then 'CASCADE' else conflict end
+$$;
+
+-- The agent that wrote the row last.
+create or replace function basalt_guard.undo_line_agent(line basalt_guard.revert_lines) returns text
+language sql stable as $$
+  select c.agent from basalt_guard.changes c
+  where c.id = (select e.id from unnest(line.change_ids, line.seqs) e (id, seq) order by e.seq desc limit 1)
+$$;
+
+create or replace function basalt_guard.undo_totals(revert_id uuid) returns jsonb language sql stable as $$
+  select jsonb_build_object(
+    'ownColumnRows', coalesce(sum(t.own_column_rows), 0),
+    'tables', coalesce(jsonb_agg(
+      jsonb_build_object('table', basalt_guard.table_name(t.table_id), 'rows', t.rows, 'skipped', t.lines - t.rows)
+      order by t.first_line), '[]'))
+  from (
+    select l.table_id, min(l.line) first_line, count(*) lines, count(*) filter (where l.conflict is null) as rows,
+      count(*) filter (where l.own_columns_possible) own_column_rows
+    from basalt_guard.revert_lines l where l.revert_id = undo_totals.revert_id group by l.table_id
+  ) t
+$$;
+
+-- Lists the runs that a person has narrowed away too, so that they can be taken back in.
+create or replace function basalt_guard.undo_overview(revert basalt_guard.reverts) returns jsonb language sql stable as $$
+  select basalt_guard.undo_totals(revert.id) || jsonb_build_object('runs', coalesce(jsonb_agg(
+    jsonb_build_object('runId', w.run_id, 'agent', w.agent, 'intent', coalesce(
+      (select r.intent from basalt_guard.runs r where r.agent = w.agent and r.id = w.run_id), w.intent))
+    order by w.at), '[]'))
+  from (
+    select c.agent, c.run_id, min(c.at) as at, min(c.intent) intent
+    from basalt_guard.undo_changes(revert.scope, revert.scope_id, revert.agents) c
+    where revert.run_filter is null or c.run_id = any (revert.run_filter) group by c.agent, c.run_id
+  ) w
+$$;
+
+-- For a preview there is no request, and so no expiry.
+create or replace function basalt_guard.show_revert(revert basalt_guard.reverts) returns jsonb language sql as $$
+  select jsonb_build_object(
+    'revertId', r.id, 'status', coalesce(basalt_guard.revert_status(revert), 'PENDING'),
+    'agent', revert.agent, 'spansAgents', cardinality(revert.agents) > 1,
+    'scope', revert.scope, 'scopeId', revert.scope_id, 'intent', revert.intent,
+    'headline', basalt_guard.count_of(revert.restorable, 'row') || ' restored' || case
+      when n.skipped = 0 then '' when n.skipped = 1 then ', 1 kept as it was' else ', ' || n.skipped || ' kept as they were' end,
+    'rows', revert.restorable, 'skipped', n.skipped, 'lines', revert.lines, 'batched', revert.batched,
+    'createdAt', r.created_at, 'expiresAt', r.expires_at, 'rejectedAt', r.rejected_at, 'note', r.note,
+    'applyBy', case when revert.batched then basalt_guard.revert_deadline(r) end, 'changeId', revert.change_id,
+    'progress', case when revert.batched and r.signed_at is not null then basalt_guard.revert_progress(revert) end,
+    'request', basalt_guard.request_json(r.id))
+  from (select revert.lines - revert.restorable) n (skipped) left join basalt_guard.requests r on r.id = revert.id
+$$;
+
+create or replace function basalt_guard.revert_progress(revert basalt_guard.reverts) returns jsonb
+language sql immutable as $$
+  select jsonb_build_object('lines', revert.lines, 'restored', revert.restorable - pending,
+    'skipped', revert.lines - revert.restorable, 'pending', pending)
+  from (select coalesce(sum(upper(part) - lower(part)), 0) from unnest(revert.pending) part) p (pending)
+$$;
+
+create or replace function basalt_guard.revert_summary(id uuid) returns jsonb language sql as $$
+  select basalt_guard.show_revert(r) from basalt_guard.reverts r where r.id = revert_summary.id
+$$;
+
+create or replace function basalt_guard.show_outcome(revert basalt_guard.reverts, line basalt_guard.revert_lines)
+returns jsonb language sql stable as $$
+  select jsonb_build_object('line', line.line,
+    'conflict', basalt_guard.shown_conflict(line.conflict), 'sqlState', line.sql_state,
+    'outcome', case when revert.intent is null then null when line.conflict is not null then 'SKIPPED'
+      when line.line <@ revert.pending then 'PENDING' else 'RESTORED' end,
+    'batch', case when not line.line <@ revert.pending then
+      (select b.batch from basalt_guard.revert_batches b where b.revert_id = revert.id and line.line <@ b.lines) end)
+$$;
+
+-- Shows only values that the agent itself wrote over or left. What someone else has put in a row
+-- since may be hidden from the agent by row-level security, so only its column is named.
+create or replace function basalt_guard.show_line(revert basalt_guard.reverts, line basalt_guard.revert_lines)
+returns jsonb language plpgsql stable as $$
+declare
+  reader constant name := (select a.role_name from basalt_guard.agents a where a.name = basalt_guard.undo_line_agent(line));
+  address constant text[] := coalesce(line.key, line.target_key);
+  key_shape constant integer := (
+    select e.shape_id from basalt_guard.undo_events(line.change_ids, line.seqs) e order by e.seq desc limit 1);
+  key constant jsonb := basalt_guard.show_key(
+    case when line.conflict = 'SCHEMA_CHANGED' then key_shape else line.shape_id end, address, line.concealed, reader);
+  shown text[];
+  unshown text[];
+  changed text[];
+  row_now jsonb;
+  row_set jsonb;
+begin
+  select array_agg(c.name) filter (where line.own_places is null or c.place = any (line.own_places)),
+    coalesce(array_agg(c.name) filter (where c.place <> all (line.own_places)), '{}'),
+    array_agg(c.name) filter (where c.place = any (line.changed_places))
+  into shown, unshown, changed
+  from basalt_guard.column_facts(line.shape_id, reader) c where c.readable and not line.concealed;
+  if line.conflict is null or line.conflict in ('KEPT', 'CASCADE', 'CONSTRAINT', 'KEY_TAKEN') then
+    row_now := basalt_guard.show_row(line.shape_id, line.live, line.concealed, reader) - unshown;
+    row_set := basalt_guard.show_row(line.shape_id, line.target, line.concealed, reader) - unshown;
+  end if;
+  return basalt_guard.show_outcome(revert, line) || jsonb_build_object(
+    'rowId', basalt_guard.undo_row_id(line), 'action', case when line.conflict is null then 'RESTORE' else 'SKIP' end,
+    'op', line.op, 'table', basalt_guard.table_name(line.table_id), 'key', key, 'now', row_now, 'set', row_set,
+    'columns', coalesce(case when coalesce(row_now, row_set) is not null then shown end, '{}'),
+    'changedColumns', coalesce(changed, '{}'), 'ownColumns', line.own_columns_possible, 'cascaded', line.cascaded,
+    'changeIds', array(select distinct id from unnest(line.change_ids) id order by id desc limit 20),
+    'redacted', key is null and shown is null,
+    'rowHash', case when key is null then basalt_guard.keyed_hash(concat(line.table_id, address, line.target)) end);
+end
+$$;
+
+-- A page also ends at 8 MiB, since a row can be of any size.
+create or replace function basalt_guard.show_review(
+  revert basalt_guard.reverts, after_line integer, page_size integer, pending_only boolean
+) returns jsonb language plpgsql as $$
+declare
+  max_lines constant integer := least(greatest(page_size, 1), 1000);
+  max_bytes constant integer := 8 << 20;
+  line basalt_guard.revert_lines;
+  items jsonb[] := '{}';
+  bytes bigint := 0;
+  next_line integer;
+begin
+  for line in
+    select * from basalt_guard.revert_lines l
+    where l.revert_id = revert.id and (not pending_only or l.line <@ revert.pending)
+      and l.line > greatest(after_line, case when pending_only then coalesce(lower(revert.pending) - 1, revert.lines) end)
+    order by l.line limit max_lines + 1
+  loop
+    if cardinality(items) = max_lines or bytes > max_bytes then
+      next_line := items[cardinality(items)] -> 'line';
+      exit;
+    end if;
+    items := array_append(items, basalt_guard.show_line(revert, line));
+    bytes := bytes + pg_column_size(items[cardinality(items)]);
+  end loop;
+  return basalt_guard.show_revert(revert) - 'request' || revert.overview || jsonb_build_object(
+    'agents', revert.agents, 'narrowing', revert.narrowing, 'choice', basalt_guard.revert_choice(revert),
+    'digest', left(revert.digest, 32), 'items', items, 'nextLine', next_line);
+end
+$$;

@@ -1,0 +1,218 @@
+-- Writes a plan's lines. All of them in one statement nearly always works; the rest of this file
+-- finds an order when it does not, and the lines that no order can restore.
+
+create or replace function basalt_guard.undo_last_seq(change_id uuid) returns bigint
+language sql stable as $$
+  select coalesce(max(r.seq), 0) from basalt_guard.row_changes r where r.change_id = undo_last_seq.change_id
+$$;
+
+-- Whether writes since `since_seq` reached rows that are not the undo's to touch. A trigger may
+-- update such a row, to keep a total, say. It may not delete one, and a foreign key may do neither.
+create or replace function basalt_guard.undo_strayed(revert_id uuid, change_id uuid, since_seq bigint)
+returns boolean language plpgsql stable as $$
+declare
+  worst constant integer := (
+    select max(case when r.origin = 'CASCADE' then 2 when r.op = 'DELETE' then 1 end) from basalt_guard.row_changes r
+    where r.change_id = undo_strayed.change_id and r.seq > since_seq and r.origin <> 'STATEMENT');
+begin
+  if worst is distinct from 1 then
+    return worst is not null;
+  end if;
+  return exists (
+    select r.table_id, r.key from basalt_guard.row_changes r
+    where r.change_id = undo_strayed.change_id and r.seq > since_seq and r.origin = 'TRIGGER' and r.op = 'DELETE'
+    except
+    select l.table_id, unnested.key from basalt_guard.revert_lines l, lateral (values (l.key), (l.target_key)) unnested (key)
+    where l.revert_id = undo_strayed.revert_id and coalesce(l.conflict, 'LEFT_TO_TRIGGERS') = 'LEFT_TO_TRIGGERS');
+end
+$$;
+
+-- Makes all of the steps or none. Gives null, 'CASCADE' or a SQLSTATE: an error's text may hold
+-- values that the agent must not see.
+create or replace function basalt_guard.undo_attempt(revert_id uuid, change_id uuid, steps basalt_guard.undo_step[])
+returns text language plpgsql as $$
+declare
+  since_seq constant bigint := basalt_guard.undo_last_seq(change_id);
+  writes constant basalt_guard.row_write[] := array(
+    select (s.shape_id, case when s.key is null then 'INSERT' when s.target_key is null then 'DELETE' else 'UPDATE' end,
+      s.key, s.target)::basalt_guard.row_write
+    from unnest(steps) s where s.key is not null or s.target_key is not null);
+begin
+  if basalt_guard.write_rows(writes) <> cardinality(writes) then
+    raise exception 'a trigger or a rule swallowed a write' using errcode = 'triggered_action_exception';
+  elsif basalt_guard.undo_strayed(revert_id, change_id, since_seq) then
+    raise exception 'the undo reached other rows' using errcode = 'BS007';
+  end if;
+  return null;
+exception
+  -- These say nothing about the rows, so they end the whole undo.
+  when transaction_rollback or lock_not_available or insufficient_resources or operator_intervention
+    or system_error or internal_error or invalid_transaction_state then
+    raise exception 'the undo could not write its rows (SQLSTATE %)', sqlstate using errcode = sqlstate;
+  when others then
+    -- The guard also raises BS007, for a cascade into a table that it does not watch.
+    return case when sqlstate = 'BS007' then 'CASCADE' else sqlstate end;
+end
+$$;
+
+-- `again` is for rows that are already at their target key. Otherwise a step starts from the
+-- line's own key, unless a trigger has inserted or deleted that row during this undo.
+create or replace function basalt_guard.undo_steps(revert_id uuid, change_id uuid, lines integer[], again boolean)
+returns basalt_guard.undo_step[] language sql stable as $$
+  select array(
+    select (l.line, l.shape_id,
+      case
+        when again then l.target_key
+        when l.op = 'UPDATE' or l.target_key = '{}' then l.key
+        else case (
+          select r.op from basalt_guard.row_changes r
+          where r.table_id = l.table_id and r.key = coalesce(l.key, l.target_key)
+            and r.change_id = undo_steps.change_id and r.origin = 'TRIGGER' and r.op <> 'UPDATE'
+          order by r.seq desc limit 1)
+        when 'INSERT' then coalesce(l.key, l.target_key) when 'DELETE' then null else l.key end
+      end, l.target_key, l.target)::basalt_guard.undo_step
+    from basalt_guard.revert_lines l where l.revert_id = undo_steps.revert_id and l.line = any (lines))
+$$;
+
+create or replace function basalt_guard.undo_skip_for(line integer, failure text) returns basalt_guard.undo_skip
+language sql immutable as $$
+  select line, case when failure = 'CASCADE' then 'CASCADE' else 'CONSTRAINT' end, nullif(failure, 'CASCADE')
+$$;
+
+-- `lines` have just failed together. Writes them in ever smaller parts, and gives those that fail alone.
+create or replace function basalt_guard.undo_split(
+  revert_id uuid, change_id uuid, lines integer[], again boolean, failure text
+) returns basalt_guard.undo_skip[] language plpgsql as $$
+declare
+  part_size constant integer := ceil(cardinality(lines) / 8.0);
+  part integer[];
+  skips basalt_guard.undo_skip[] := '{}';
+begin
+  if cardinality(lines) = 1 then
+    return array[basalt_guard.undo_skip_for(lines[1], failure)];
+  end if;
+  for first in 1..cardinality(lines) by part_size loop
+    part := lines[first:first + part_size - 1];
+    failure := basalt_guard.undo_attempt(revert_id, change_id, basalt_guard.undo_steps(revert_id, change_id, part, again));
+    if failure is not null then
+      skips := skips || basalt_guard.undo_split(revert_id, change_id, part, again, failure);
+    end if;
+  end loop;
+  return skips;
+end
+$$;
+
+-- The agent's own writes to these rows, newest first, each turned round. A line whose images
+-- were put together from several sources has just one step.
+create or replace function basalt_guard.undo_retraced(revert_id uuid, lines integer[])
+returns table (step basalt_guard.undo_step, ends_change boolean) language sql stable as $$
+  select e.step, lead(e.change_id) over newest_first is distinct from e.change_id
+  from (
+    select e.seq, e.change_id, case when e.as_recorded
+      then (l.line, l.shape_id, case when e.op <> 'DELETE' then e.key end,
+        case when e.op <> 'INSERT' then coalesce(e.old_key, e.key) end, e.before)::basalt_guard.undo_step
+      else (l.line, l.shape_id, l.key, l.target_key, l.target)::basalt_guard.undo_step end step
+    from basalt_guard.revert_lines l, lateral (
+      select r.*, min(r.seq) over () first_seq, bool_and(r.shape_id = l.shape_id and l.own_places is null) over () as_recorded
+      from basalt_guard.undo_events(l.change_ids, l.seqs) r
+    ) e
+    where l.revert_id = undo_retraced.revert_id and l.line = any (lines) and (e.as_recorded or e.seq = e.first_seq)
+  ) e
+  window newest_first as (order by e.seq desc) order by e.seq desc
+$$;
+
+-- Joins the steps of each line into one.
+create or replace function basalt_guard.undo_joined(steps basalt_guard.undo_step[]) returns basalt_guard.undo_step[]
+language sql immutable as $$
+  select array(
+    select distinct on (s.line)
+      (s.line, s.shape_id, first_value(s.key) over (partition by s.line order by s.ordinality),
+        s.target_key, s.target)::basalt_guard.undo_step
+    from unnest(steps) with ordinality s order by s.line, s.ordinality desc)
+$$;
+
+-- Goes back the way the agent came, which is how two unique values trade places. Steps that
+-- fail are tried again together with the next ones. Writes all of the lines or none.
+create or replace function basalt_guard.undo_retrace(revert_id uuid, change_id uuid, lines integer[], row_by_row boolean)
+returns boolean language plpgsql as $$
+declare
+  max_failures constant integer := 32;
+  failures integer := 0;
+  retraced record;
+  stretch basalt_guard.undo_step[] := '{}';
+begin
+  for retraced in select * from basalt_guard.undo_retraced(revert_id, lines) loop
+    stretch := array_append(stretch, retraced.step);
+    continue when not (retraced.ends_change or row_by_row and cardinality(stretch) <= max_failures);
+    if basalt_guard.undo_attempt(revert_id, change_id, basalt_guard.undo_joined(stretch)) is null then
+      stretch := '{}';
+      failures := 0;
+    elsif retraced.ends_change then
+      failures := failures + 1;
+      exit when failures > max_failures;
+    end if;
+  end loop;
+  if stretch <> '{}' then
+    raise exception 'roll back' using errcode = 'BS099';
+  end if;
+  return true;
+exception when sqlstate 'BS099' then
+  return false;
+end
+$$;
+
+-- Of lines that failed alone, groups that may work together: those that wait for one another's
+-- keys, and those that clash on unique values and were written at the same time.
+create or replace function basalt_guard.undo_knots(revert_id uuid, skips basalt_guard.undo_skip[])
+returns setof integer[] language sql stable as $$
+  select * from basalt_guard.undo_families(revert_id,
+    array(select s.line from unnest(skips) s where s.conflict = 'CASCADE' or s.sql_state in ('23503', '23001')))
+  union all
+  select array_agg(line) from (
+    select line, count(*) filter (where starts) over (order by first_seq) knot from (
+      select line, first_seq, coalesce(
+        first_seq > max(last_seq) over (order by first_seq rows between unbounded preceding and 1 preceding), true) starts
+      from basalt_guard.revert_lines l, lateral (select min(seq) first_seq, max(seq) last_seq from unnest(l.seqs) seq) span
+      where l.revert_id = undo_knots.revert_id
+        and l.line = any (array(select s.line from unnest(skips) s where s.sql_state in ('23505', '23P01')))
+    ) spans
+  ) knots group by knot having count(*) > 1
+$$;
+
+-- Gives the lines that it could not write.
+create or replace function basalt_guard.undo_write(revert_id uuid, change_id uuid, lines integer[], again boolean)
+returns basalt_guard.undo_skip[] language plpgsql as $$
+declare
+  failure text;
+  skips basalt_guard.undo_skip[];
+  knot integer[];
+  untied integer[];
+begin
+  while lines <> '{}' loop
+    failure := basalt_guard.undo_attempt(revert_id, change_id, basalt_guard.undo_steps(revert_id, change_id, lines, again));
+    exit when failure is null;
+    -- Only before anything is written is every step of the way back sure to be free.
+    exit when skips is null and not again and failure in ('23505', '23P01') and (
+      basalt_guard.undo_retrace(revert_id, change_id, lines, false) or basalt_guard.undo_retrace(revert_id, change_id, lines, true));
+
+    skips := basalt_guard.undo_split(revert_id, change_id, lines, again, failure);
+    untied := '{}';
+    if cardinality(skips) = cardinality(lines) then
+      for knot in select * from basalt_guard.undo_knots(revert_id, skips) where not again loop
+        if basalt_guard.undo_attempt(revert_id, change_id, basalt_guard.undo_steps(revert_id, change_id, knot, false)) is null
+            or basalt_guard.undo_retrace(revert_id, change_id, knot, true) then
+          untied := untied || knot;
+        end if;
+      end loop;
+      if untied = '{}' then
+        return skips;
+      end if;
+    end if;
+    -- The other way round each time, so that a chain of lines takes two passes and not one for each.
+    lines := array(
+      select s.line from unnest(skips) with ordinality s
+      where s.line not in (select unnest(untied)) order by s.ordinality desc);
+  end loop;
+  return '{}';
+end
+$$;
