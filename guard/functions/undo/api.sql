@@ -94,7 +94,7 @@ set search_path = pg_catalog, pg_temp set timezone = 'UTC' set client_min_messag
 set enable_seqscan = off set jit = off as $$
 begin
   perform from basalt_guard.requests r
-  where r.id = review_revert.id and r.agent = basalt_guard.current_agent() and r.signed_at is null for share;
+  where r.id = review_revert.id and r.agent = (select basalt_guard.current_agent()) and r.signed_at is null for share;
   return basalt_guard.show_review(basalt_guard.visible_revert(id, pass), after_line, page_size, pending_only);
 end
 $$;

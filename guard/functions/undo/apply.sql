@@ -5,16 +5,17 @@
 create or replace function basalt_guard.undo_lock_rows(revert_id uuid, shape basalt_guard.shapes, lines integer[])
 returns setof basalt_guard.undo_skip language plpgsql as $$
 declare
-  moved record;
+  moved basalt_guard.revert_lines;
+  planned text[];
 begin
-  for moved in execute format($sql$
-    select l.line, l.own_places, l.live planned, found.live
+  for moved.line, moved.own_places, planned, moved.live in execute format($sql$
+    select l.line, l.own_places, l.live, found.live
     from basalt_guard.revert_lines l left join lateral (%s for no key update) found (live) on true
     where l.revert_id = $1 and l.line = any ($2) and l.shape_id = $3 and l.key is not null
       and found.live is distinct from l.live
     $sql$, basalt_guard.undo_live_sql(shape, 'l.key')) using revert_id, lines, shape.id
   loop
-    if basalt_guard.pick(moved.live, moved.own_places) = basalt_guard.pick(moved.planned, moved.own_places) then
+    if basalt_guard.pick(moved.live, moved.own_places) = basalt_guard.pick(planned, moved.own_places) then
       update basalt_guard.revert_lines l
       set live = moved.live, target = basalt_guard.overlay_cells(moved.live, l.target, l.own_places)
       where l.revert_id = undo_lock_rows.revert_id and l.line = moved.line;
@@ -31,8 +32,8 @@ returns basalt_guard.undo_skip[] language plpgsql as $$
 declare
   planned record;
   today basalt_guard.shapes;
-  skips basalt_guard.undo_skip[] := '{}';
-  fitting integer[] := '{}';
+  skips basalt_guard.undo_skip[] := array[]::basalt_guard.undo_skip[];
+  fitting integer[] := array[]::integer[];
 begin
   for planned in
     select (select s from basalt_guard.shapes s where s.id = l.shape_id) shape, l.table_id, array_agg(l.line) lines

@@ -4,7 +4,7 @@
 create or replace function basalt_guard.differing_places(one text[], other text[]) returns integer[]
 language plpgsql immutable as $$
 declare
-  places integer[] := '{}';
+  places integer[] := array[]::integer[];
 begin
   for place in 1..coalesce(cardinality(one), 0) loop
     if one[place] is distinct from other[place] then

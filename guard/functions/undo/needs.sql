@@ -29,7 +29,7 @@ $$;
 -- A child needs the parent that it will refer to, and a parent needs its children to let go. A row
 -- that a cascade or a trigger changed also needs the related row that set it off.
 create or replace function basalt_guard.undo_key_needs(revert_id uuid, lines integer[])
-returns table (dependent integer, needed integer, is_cause boolean)
+returns setof basalt_guard.undo_need
 language plpgsql stable set enable_nestloop = off as $$
 declare
   fk record;
@@ -80,11 +80,11 @@ returns setof basalt_guard.undo_need language sql stable set enable_nestloop = o
     where l.revert_id = undo_needs.revert_id and l.by_trigger
       and not exists (select from by_key k where k.dependent = l.line and k.is_cause)
   )
-  select dependent, needed from by_key
+  select * from by_key
   union all
-  select line, node from unexplained
+  select line, node, true from unexplained
   union all
-  select u.node, l.line
+  select u.node, l.line, true
   from (select distinct change_id, node from unexplained) u
   join (
     select l.line, unnest(l.change_ids) change_id from basalt_guard.revert_lines l
@@ -101,8 +101,8 @@ declare
     (select max(greatest(n.dependent, n.needed)) from unnest(needs) n), (select max(f) from unnest(fallen) f));
   first_pair integer[] := array_fill(0, array[nodes]);
   seen boolean[] := array_fill(false, array[nodes]);
-  next_pair integer[] := '{}';
-  dependents integer[] := '{}';
+  next_pair integer[] := array[]::integer[];
+  dependents integer[] := array[]::integer[];
   queue integer[] := fallen;
   need basalt_guard.undo_need;
   pair integer := 0;

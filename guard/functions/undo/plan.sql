@@ -227,7 +227,7 @@ $$;
 create or replace function basalt_guard.undo_require_work(revert basalt_guard.reverts, offer_own_columns boolean)
 returns void language plpgsql as $$
 declare
-  own_column_rows constant integer := revert.overview -> 'ownColumnRows';
+  own_column_rows constant integer := (revert.overview -> 'ownColumnRows')::integer;
   earlier_undo uuid;
   conflicts text;
 begin

@@ -1,4 +1,4 @@
--- Lines hold copies of row values, so they go no later than the values that they were made from.
+-- Lines hold copies of row values, so they are kept for as long as row values are.
 create or replace function basalt_guard.prune_reverts(agent text, values_before timestamptz, records_before timestamptz)
 returns void language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare

@@ -29,12 +29,12 @@ returns setof basalt_guard.changes language sql stable as $$
     where b.revert_id = basalt_guard.undo_of_change(scope_id)))
 $$;
 
-create or replace function basalt_guard.undo_scope_exists(scope text, scope_id uuid, agent text)
-returns boolean language sql stable as $$
+create or replace function basalt_guard.undo_scope_exists(scope text, scope_id uuid)
+returns boolean language sql as $$
   select case when scope = 'CHANGE'
-    then exists (select from basalt_guard.undo_changes(scope, scope_id, array[agent]))
-      or exists (select from basalt_guard.reads r where r.id = scope_id and r.agent = undo_scope_exists.agent)
-    else exists (select from basalt_guard.undo_runs(scope, scope_id, array[agent])) end
+    then exists (select from basalt_guard.undo_changes(scope, scope_id, array[basalt_guard.current_agent()]))
+      or basalt.changes(jsonb_build_object('change_id', scope_id), null, false, 1) -> 'reads' <> '[]'
+    else exists (select from basalt_guard.undo_runs(scope, scope_id, array[basalt_guard.current_agent()])) end
 $$;
 
 create or replace function basalt_guard.undo_consent(scope text, scope_id uuid, agent text) returns text
@@ -45,10 +45,10 @@ $$;
 -- Only a caller who holds several agents' logins can collect these, and so undo across agents.
 -- Null when the calling agent has no work in the scope.
 create or replace function basalt.consent_to_revert(scope text, scope_id uuid) returns text
-language sql stable security definer set search_path = pg_catalog, pg_temp set timezone = 'UTC' as $$
+language sql security definer set search_path = pg_catalog, pg_temp set timezone = 'UTC' as $$
   select basalt_guard.undo_consent(scope, scope_id, agent)
   from basalt_guard.current_agent() agent
-  where basalt_guard.undo_scope_exists(scope, scope_id, agent)
+  where basalt_guard.undo_scope_exists(scope, scope_id)
 $$;
 
 create or replace function basalt.last_written_run() returns uuid
@@ -68,11 +68,11 @@ begin
   revert.id := basalt_guard.new_id();
   revert.agent := basalt_guard.current_agent();
   revert.scope := work ->> 'kind';
-  revert.scope_id := work ->> 'id';
+  revert.scope_id := (work ->> 'id')::uuid;
   revert.narrowing := '{}';
   if revert.scope is null or revert.scope not in ('CHANGE', 'RUN', 'TASK') or revert.scope_id is null then
     perform basalt_guard.refuse('INVALID_ARGUMENT', 'an undo needs a kind (CHANGE, RUN or TASK) and an id');
-  elsif not basalt_guard.undo_scope_exists(revert.scope, revert.scope_id, revert.agent) then
+  elsif not basalt_guard.undo_scope_exists(revert.scope, revert.scope_id) then
     perform basalt_guard.refuse('NOT_FOUND/' || revert.scope, 'this agent has no such ' || lower(revert.scope));
   end if;
   revert.agents := revert.agent || array(

@@ -151,7 +151,7 @@ declare
   max_lines constant integer := least(greatest(page_size, 1), 1000);
   max_bytes constant integer := 8 << 20;
   line basalt_guard.revert_lines;
-  items jsonb[] := '{}';
+  items jsonb[] := array[]::jsonb[];
   bytes bigint := 0;
   next_line integer;
 begin
@@ -162,7 +162,7 @@ begin
     order by l.line limit max_lines + 1
   loop
     if cardinality(items) = max_lines or bytes > max_bytes then
-      next_line := items[cardinality(items)] -> 'line';
+      next_line := (items[cardinality(items)] -> 'line')::integer;
       exit;
     end if;
     items := array_append(items, basalt_guard.show_line(revert, line));

@@ -86,13 +86,13 @@ create or replace function basalt_guard.undo_split(
 declare
   part_size constant integer := ceil(cardinality(lines) / 8.0);
   part integer[];
-  skips basalt_guard.undo_skip[] := '{}';
+  skips basalt_guard.undo_skip[] := array[]::basalt_guard.undo_skip[];
 begin
   if cardinality(lines) = 1 then
     return array[basalt_guard.undo_skip_for(lines[1], failure)];
   end if;
-  for first in 1..cardinality(lines) by part_size loop
-    part := lines[first:first + part_size - 1];
+  for start in 1..cardinality(lines) by part_size loop
+    part := lines[start:start + part_size - 1];
     failure := basalt_guard.undo_attempt(revert_id, change_id, basalt_guard.undo_steps(revert_id, change_id, part, again));
     if failure is not null then
       skips := skips || basalt_guard.undo_split(revert_id, change_id, part, again, failure);
@@ -139,7 +139,7 @@ declare
   max_failures constant integer := 32;
   failures integer := 0;
   retraced record;
-  stretch basalt_guard.undo_step[] := '{}';
+  stretch basalt_guard.undo_step[] := array[]::basalt_guard.undo_step[];
 begin
   for retraced in select * from basalt_guard.undo_retraced(revert_id, lines) loop
     stretch := array_append(stretch, retraced.step);

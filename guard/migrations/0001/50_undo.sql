@@ -137,5 +137,5 @@ create type basalt_guard.undo_step as (
 
 create type basalt_guard.undo_skip as (line integer, conflict text, sql_state text);
 
--- `dependent` may be restored only if `needed` is.
-create type basalt_guard.undo_need as (dependent integer, needed integer);
+-- `dependent` may be restored only if `needed` is, which may be the row that caused its change.
+create type basalt_guard.undo_need as (dependent integer, needed integer, is_cause boolean);
