@@ -15,8 +15,9 @@ use super::entry::{self, Kind};
 use super::spool::Position;
 use super::versions::Versions;
 use crate::guard::ledger::{self as guard, Batch, RunStart};
+use crate::pipeline::status::GuardState;
 use crate::pipeline::{Agent, argument};
-use crate::problem::{Cause, Fact, Notice, Problem, Result};
+use crate::problem::{Cause, Channel, Fact, Facts, Notice, Problem, Result, Warning};
 
 /// Runs that tool calls name, kept between calls so that naming one costs no round trip.
 const REMEMBERED_RUNS: usize = 1024;
@@ -60,6 +61,7 @@ pub async fn start_run(agent: &Agent, args: StartRun) -> Result<RunStarted> {
     })?;
     let task = args.task_id.map(|id| argument::id("taskId", &id));
     let start = new_start(Some(intent), task.transpose()?);
+    let upgradable = agent.ready().await? == GuardState::UpgradeAvailable;
     let json = serde_json::to_string(&start).map_err(Problem::internal)?;
     let mut batch = Batch::default();
     batch.runs.push(&json);
@@ -67,7 +69,9 @@ pub async fn start_run(agent: &Agent, args: StartRun) -> Result<RunStarted> {
     agent.ledger.runs.remember(start.run_id, 0);
     Ok(RunStarted {
         run: start,
-        warnings: Vec::new(),
+        warnings: Vec::from_iter(upgradable.then(|| {
+            Warning::GuardUpgradeAvailable.notice(&Facts::default(), &agent.audience(Channel::Tool))
+        })),
     })
 }
 
