@@ -31,7 +31,7 @@ create trigger audit after insert or update or delete on orders for each row exe
 insert into orders (created_at, updated_at) select '2020-01-01', '2020-01-01' from generate_series(1, 20);
 insert into cart values (1), (2);
 ";
-const SHOP_GRANTS: &str = "--write orders,items,cart";
+const SHOP_GRANTS: &str = "--write orders,items,cart --hide orders.token";
 
 #[test]
 fn a_hold_shows_its_rows_and_applies_once_after_approval() {
@@ -175,7 +175,7 @@ fn what_the_database_sets_is_marked_and_may_differ() {
     let hold = guard.review(id);
     assert_eq!(
         hold["lines"][0]["databaseColumns"],
-        json!(["id", "token", "doubled", "created_at", "updated_at"])
+        json!(["id", "doubled", "created_at", "updated_at"])
     );
     assert_eq!(hold["unguardedTables"], json!(["public.audit"]));
     let backdated =

@@ -5,6 +5,9 @@ use crate::harness::Sql;
 
 const OURS: &str = "p.pronamespace in ('basalt'::regnamespace, 'basalt_guard'::regnamespace)";
 
+/// What the checker says of itself at every query that is built as text.
+const CANNOT_TELL: &str = "cannot determinate a result of dynamic SQL";
+
 /// Planning a query may call `current_agent`, so the superuser has to pass for one.
 fn superuser_as_agent(guard: &Guarded) -> postgres::Client {
     let mut superuser = guard.stack.database.superuser();
@@ -22,7 +25,7 @@ fn plpgsql_check_finds_nothing() {
          from pg_proc p join pg_language l on l.oid = p.prolang and l.lanname = 'plpgsql',
            public.plpgsql_check_function_tb(
              p.oid, coalesce((select min(t.tgrelid) from pg_trigger t where t.tgfoid = p.oid), 0), fatal_errors => false) found
-         where {OURS}"
+         where {OURS} and found.message <> '{CANNOT_TELL}'"
     ));
     assert!(findings.is_empty(), "{}", findings.join("\n"));
 }

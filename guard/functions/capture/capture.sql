@@ -11,11 +11,12 @@
 --   basalt.deleted    whether any of them was a DELETE
 --   basalt.reverting  the change id of the undo in progress
 
--- Stops a runaway statement at the limit, and not after its last row.
+-- Stops a runaway statement near the limit, and not after its last row. It stops at twice the limit,
+-- because a guarded table that became a partition of another has two triggers that each count.
 create or replace function basalt_guard.count_row() returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
-  unchecked_rows constant integer := 10;
+  unchecked_rows constant integer := 20;
   counted integer;
 begin
   if (current_setting('basalt.reverting', true) <> '') is true and basalt_guard.is_reverting() then
@@ -39,7 +40,7 @@ begin
     perform basalt_guard.open_direct_change(
       coalesce(upper(substring(current_query() from '(?i)[[:<:]](insert|update|delete)[[:>:]]')), 'OTHER'));
   end if;
-  perform basalt_guard.set_counter('basalt.ceiling', basalt_guard.require_room(counted));
+  perform basalt_guard.set_counter('basalt.ceiling', 2 * basalt_guard.require_room((counted + 1) / 2));
 end
 $$;
 
@@ -49,7 +50,7 @@ language plpgsql stable as $$
 declare
   ceiling integer;
 begin
-  select least(2147483647, greatest(
+  select least(1000000000, greatest(
     a.refuse_over + (
       select coalesce(sum(p.refuse_over), 0) from basalt_guard.table_policies p
       where p.agent = a.name and p.refuse_over > a.refuse_over),
@@ -113,9 +114,8 @@ begin
       perform basalt_guard.refuse_stale_schema();
     end if;
   end loop;
-  -- A guarded table that became a partition of another has both triggers. The root's records the row.
+  -- Of a partition's two triggers, the one that it has from its root records the row.
   if (pg_partition_root(tg_relid) <> context.root) is true and basalt_guard.has_working_trigger(pg_partition_root(tg_relid)) then
-    perform basalt_guard.set_counter('basalt.counted', basalt_guard.counter('basalt.counted') - 1);
     return null;
   end if;
 

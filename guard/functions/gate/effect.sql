@@ -23,6 +23,19 @@ begin
 end
 $$;
 
+-- In a row that this transaction inserted, what the database set then is still its own while it is left alone.
+create or replace function basalt_guard.places_set_on_insert(change basalt_guard.row_changes) returns integer[]
+language plpgsql stable as $$
+begin
+  return array(
+    select place
+    from basalt_guard.row_changes r, unnest(basalt_guard.database_places(r.shape_id, 'INSERT')) place
+    where r.table_id = change.table_id and r.key = coalesce(change.old_key, change.key) and r.seq < change.seq
+      and r.action_id = change.action_id and r.op = 'INSERT' and r.shape_id = change.shape_id and cardinality(r.key) > 0
+      and r.after[place] = change.before[place] and (change.op = 'DELETE' or r.after[place] = change.after[place]));
+end
+$$;
+
 -- A timestamp without a zone may be in UTC or in the session's zone, which the agent chooses: hence the bound.
 create or replace function basalt_guard.is_now(cell text, type text, base_type text) returns boolean
 language plpgsql as $$
@@ -112,7 +125,8 @@ begin
       from (select distinct r.shape_id, r.op from basalt_guard.action_rows() r) k
     )
     select coalesce(jsonb_agg(
-      basalt_guard.effect_line(r, k.unsigned, k.settable) || jsonb_build_object('statement', c.nth) order by r.seq), '[]')
+      basalt_guard.effect_line(r, k.unsigned || basalt_guard.places_set_on_insert(r), k.settable)
+        || jsonb_build_object('statement', c.nth) order by r.seq), '[]')
     from basalt_guard.action_rows() r
     join kinds k on (k.shape_id, k.op) = (r.shape_id, r.op)
     join basalt_guard.action_changes() c on c.id = r.change_id);
