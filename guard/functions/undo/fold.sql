@@ -91,7 +91,7 @@ returns setof basalt_guard.undo_row language sql stable set enable_nestloop = of
       case when r.key = '{}' then array[r.seq::text] when ids.row_id is null then r.key
         else array[ids.row_id::text] end collate "C" row_id
     from basalt_guard.row_changes r
-    left join basalt_guard.undo_row_ids(table_id, changes, undone) ids on ids.seq = r.seq
+    left join basalt_guard.undo_row_ids(undo_rows.table_id, changes, undone) ids on ids.seq = r.seq
     where r.change_id = any (changes) and r.table_id = undo_rows.table_id
   ), ordered as (
     select e.*, lag(e.after) over turns previous, first_value(e.is_undone) over turns all_undone,
