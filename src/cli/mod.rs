@@ -1,9 +1,14 @@
 //! The `basalt` command. It alone starts the other front ends.
 
 pub mod admin_login;
+mod demo;
 mod init;
 mod logging;
+mod mcp;
+mod person;
 mod run;
+mod serve;
+mod status;
 pub mod terminal;
 mod upkeep;
 mod url;
@@ -15,6 +20,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use console::style;
+use tokio::runtime;
 use tracing::level_filters::LevelFilter;
 
 use crate::config::{Config, Home};
@@ -34,12 +40,22 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Try Basalt on a private database with sample data
+    Demo(demo::Args),
     /// Install the guard in your database, and add or change an agent
     Init(Box<init::Args>),
+    /// Run the engine: the proxy port and the approval pages
+    Serve(serve::Args),
+    /// Serve an agent's tools to an MCP host, on standard input and output
+    Mcp(mcp::Args),
     /// Run a program as one run of an agent, which can be reviewed and undone
     Run(run::Args),
     /// Print an agent's connection URL
     Url(url::Args),
+    /// Check the database, the guard and the engine, and say what to mend
+    Status(status::Args),
+    #[command(flatten)]
+    Person(person::Command),
     /// Let a paused agent work again (needs the admin URL)
     Resume(AgentChoice),
     /// Bring the guard up to this version of basalt (needs the admin URL)
@@ -69,10 +85,16 @@ pub fn main() -> ExitCode {
 }
 
 fn start(command: Command) -> Result<ExitCode> {
-    logging::start(logging::Format::Text, LevelFilter::WARN);
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .enable_all()
-        .build()?;
+    match &command {
+        Command::Serve(args) => logging::start(args.log_format, args.log_level),
+        _ => logging::start(logging::Format::Text, LevelFilter::WARN),
+    }
+    let mut builder = match command {
+        // The bridge only passes lines on, and a host waits for it to start.
+        Command::Mcp(_) => runtime::Builder::new_current_thread(),
+        _ => runtime::Builder::new_multi_thread(),
+    };
+    let runtime = builder.enable_all().build()?;
     let outcome = runtime.block_on(dispatch(command));
     // A thread that is blocked on standard input would keep the process alive.
     runtime.shutdown_background();
@@ -81,8 +103,13 @@ fn start(command: Command) -> Result<ExitCode> {
 
 async fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Run(args) => run::run(args).await,
+        Command::Demo(args) => demo::run(args).await,
         Command::Init(args) => init::run(*args).await,
+        Command::Serve(args) => serve::run(args).await,
+        Command::Mcp(args) => mcp::run(args).await,
+        Command::Run(args) => run::run(args).await,
+        Command::Status(args) => status::run(args).await,
+        Command::Person(command) => person::run(command).await,
         Command::Resume(choice) => upkeep::resume(choice).await,
         Command::Upgrade(args) => upkeep::upgrade(args).await,
         Command::Uninstall(args) => upkeep::uninstall(args).await,
@@ -94,8 +121,14 @@ async fn dispatch(command: Command) -> Result<ExitCode> {
     }
 }
 
+/// Someone who has no agent of their own yet means the demo's, if it is running.
 pub fn load_config() -> Result<Config> {
-    Ok(Config::load(&Home::locate()?)?)
+    let home = Home::locate()?;
+    let own = Config::load(&home)?;
+    if own.agents.is_empty() && demo::is_running(&home.demo()) {
+        return Ok(Config::load(&home.demo())?);
+    }
+    Ok(own)
 }
 
 /// `basalt log | head` is no fault, but `println!` panics on it.

@@ -1,5 +1,7 @@
 //! The folder that holds configuration and state.
 
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,6 +11,9 @@ use super::ConfigError;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Home(Arc<Path>);
+
+#[derive(PartialEq)]
+pub struct Revision(Vec<(u64, i64, i64, u64)>);
 
 impl Home {
     pub const VARIABLE: &str = "BASALT_HOME";
@@ -32,6 +37,33 @@ impl Home {
             error,
         })?;
         Ok(Self(absolute.into()))
+    }
+
+    /// The home of `basalt demo`, apart from the person's own agents.
+    pub fn demo(&self) -> Self {
+        Self(self.0.join("demo").into())
+    }
+
+    /// Locked by the demo that runs in this home.
+    pub fn demo_lock(&self) -> PathBuf {
+        self.0.join("demo.lock")
+    }
+
+    /// Differs from an earlier one whenever a configuration file has changed since.
+    pub fn revision(&self) -> Revision {
+        let agents = fs::read_dir(self.agents_dir())
+            .into_iter()
+            .flatten()
+            .flatten();
+        let paths = agents
+            .map(|entry| entry.path())
+            .chain([self.settings_file()]);
+        let stamps = paths.filter_map(|path| path.metadata().ok());
+        Revision(
+            stamps
+                .map(|it| (it.ino(), it.ctime(), it.ctime_nsec(), it.len()))
+                .collect(),
+        )
     }
 
     pub fn path(&self) -> &Path {

@@ -26,6 +26,9 @@ pub use settings::{Notice, SettingsChange, TlsFiles, parse_origin};
 /// Where scripts give the admin's connection string. It is never stored.
 pub const ADMIN_URL_VARIABLE: &str = "BASALT_ADMIN_DATABASE_URL";
 
+/// [`Config::origin`] under the default settings.
+pub const DEFAULT_ORIGIN: &str = "http://localhost:8787";
+
 /// All that is configured under one [`Home`].
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -95,12 +98,27 @@ impl Config {
         }
     }
 
-    /// What a driver or `basalt mcp` needs to log in on the proxy port.
+    /// Whether an engine that was started with `other` listens as this one would.
+    pub fn listens_like(&self, other: &Self) -> bool {
+        (self.listen, self.pages, self.allow_plaintext)
+            == (other.listen, other.pages, other.allow_plaintext)
+            && (&self.pages_origin, &self.tls) == (&other.pages_origin, &other.tls)
+    }
+
+    /// The agent's login on the proxy port, for a client on any machine.
     pub fn proxy_login(&self, agent: &AgentConfig) -> ProxyLogin {
-        let Address { host, port } = self
-            .public_address
-            .clone()
-            .unwrap_or_else(|| reachable(self.listen).into());
+        match &self.public_address {
+            Some(address) => self.login_at(address.clone(), agent),
+            None => self.local_login(agent),
+        }
+    }
+
+    /// The same for a client on this machine, which may have no route to the public address.
+    pub fn local_login(&self, agent: &AgentConfig) -> ProxyLogin {
+        self.login_at(reachable(self.listen).into(), agent)
+    }
+
+    fn login_at(&self, Address { host, port }: Address, agent: &AgentConfig) -> ProxyLogin {
         ProxyLogin {
             host,
             port,

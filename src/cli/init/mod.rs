@@ -17,7 +17,7 @@ pub use self::hosts::{mcp_configuration, shell_prefix};
 pub use self::remote::issue_upgrade_code;
 use super::admin_login::{self, Admin};
 use super::terminal::{self, visible};
-use super::upkeep;
+use super::{person, upkeep};
 use crate::config::{AgentConfig, Config, DEFAULT_MAX_CONNECTIONS, Home, OperatedBy};
 use crate::guard::Guard;
 use crate::guard::install::Installed;
@@ -115,7 +115,8 @@ impl Job<'_> {
         let agent = self.agent_config(install_id);
         agent.save(&self.config.home)?;
         prove(&agent).await?;
-        if login.has_access() {
+        // An engine may be running, and the next command should find it up to date.
+        if login.has_access() || !self.config.agents.is_empty() {
             check::settle().await;
         }
         terminal::success(format_args!(
@@ -212,10 +213,11 @@ async fn enrol(args: &Args, config: &Config, admin: &Admin) -> Result<()> {
             );
         }
     }
-    ensure!(
-        !passkey && !terminal_key,
-        "{} has no pages to enrol on",
-        config.origin()
-    );
+    if terminal_key {
+        person::add_terminal_key(config, &admin.client).await?;
+    }
+    if passkey {
+        person::add_passkey(config, &admin.client).await?;
+    }
     Ok(())
 }

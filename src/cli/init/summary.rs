@@ -75,7 +75,7 @@ fn columns(tables: &[TableSummary], pick: fn(&TableSummary) -> &Vec<String>) -> 
         let columns = pick(table).iter();
         columns.map(|column| format!("{}.{column}", table.name))
     });
-    joined(&Vec::from_iter(names))
+    joined(&names.collect::<Vec<_>>())
 }
 
 fn limits(limits: &Limits) -> String {
@@ -104,7 +104,11 @@ fn print_remarks(plan: &Plan<'_>) {
 }
 
 fn joined<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
-    Vec::from_iter(names.into_iter().map(|name| visible(name))).join(", ")
+    names
+        .into_iter()
+        .map(|name| visible(name))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn bold(text: &str) -> StyledObject<&str> {

@@ -52,7 +52,8 @@ pub async fn verify(guard: &Guard) -> Result<Vec<String>, Problem> {
 }
 
 fn definitions(sql: &str) -> Result<BTreeSet<Definition>, Problem> {
-    let parsed = pg_query::parse(sql, pg_query::ParserOptions::default()).map_err(Problem::internal)?;
+    let parsed =
+        pg_query::parse(sql, pg_query::ParserOptions::default()).map_err(Problem::internal)?;
     let statements = parsed.protobuf.stmts.iter();
     Ok(statements
         .filter_map(|statement| match inner(statement.stmt.as_deref()?)? {
@@ -77,7 +78,7 @@ fn definition(function: &CreateFunctionStmt) -> Definition {
                 ) {
                     ("as", Some(NodeEnum::List(body))) => found.body = texts(&body.items).concat(),
                     ("security", Some(NodeEnum::Boolean(it))) => {
-                        found.security_definer = it.boolval
+                        found.security_definer = it.boolval;
                     }
                     ("set", Some(NodeEnum::VariableSetStmt(setting))) => {
                         let name = setting.name.to_lowercase();

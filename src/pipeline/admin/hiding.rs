@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Result, bail};
 
-use super::access::{Entries, Level};
+use super::access::{Entries, Entry, Level};
 use super::request::Request;
 use super::review::Remark;
 use super::survey::{Column, Oid, Relation, Survey};
@@ -54,7 +54,7 @@ fn named(survey: &Survey, names: &[String], entries: &Entries) -> Result<Columns
     let mut columns = Columns::new();
     for text in names {
         let (relation, column) = survey.find_column(text)?;
-        if !entries.get(&relation.oid).is_some_and(|it| it.is_granted()) {
+        if !entries.get(&relation.oid).is_some_and(Entry::is_granted) {
             bail!(
                 "`{text}` is in {}, which the agent does not have. Add the table with --read or --write",
                 relation.quoted

@@ -139,7 +139,7 @@ impl<'a> Plan<'a> {
             .iter()
             .chain(&self.table_steps)
             .chain([&last]);
-        Vec::from_iter(steps.map(Step::script)).join("\n")
+        steps.map(Step::script).collect::<Vec<_>>().join("\n")
     }
 
     pub fn table_step_count(&self) -> usize {
@@ -221,7 +221,7 @@ async fn check_hidden(session: &Session<'_>, login: &Login, entries: &Entries<'_
     let sql = format!(
         "select pair from json_array_elements({}) pair
          where has_column_privilege({}, pair ->> 0, pair ->> 1, 'select') limit 1",
-        escape_literal(&serde_json::to_string(&Vec::from_iter(columns))?),
+        escape_literal(&serde_json::to_string(&columns.collect::<Vec<_>>())?),
         escape_literal(login.role())
     );
     match session.json::<Option<(String, String)>>(&sql).await? {
@@ -242,7 +242,10 @@ async fn triggers(
     let written = entries
         .iter()
         .filter(|(_, it)| it.after.level == Level::Write);
-    let written = Vec::from_iter(written.map(|(oid, _)| oid.to_string())).join(",");
+    let written = written
+        .map(|(oid, _)| oid.to_string())
+        .collect::<Vec<_>>()
+        .join(",");
     let sql = format!(
         "select coalesce(json_agg(json_build_array(t::oid::bigint,
            basalt_guard.is_guarded(t) and not exists (
@@ -283,13 +286,20 @@ fn search_path_sql(session: &Session<'_>) -> String {
 fn summaries(entries: &Entries<'_>) -> Vec<TableSummary> {
     let touched = entries.values();
     let touched = touched.filter(|entry| entry.is_granted() || entry.before.level > Level::None);
-    let mut tables = Vec::from_iter(touched.map(|entry| TableSummary {
-        name: entry.relation.quoted.clone(),
-        before: entry.before.level,
-        after: entry.after.level,
-        hidden: entry.after.hidden.iter().cloned().collect(),
-        revealed: Vec::from_iter(entry.before.hidden.difference(&entry.after.hidden).cloned()),
-    }));
+    let mut tables = touched
+        .map(|entry| TableSummary {
+            name: entry.relation.quoted.clone(),
+            before: entry.before.level,
+            after: entry.after.level,
+            hidden: entry.after.hidden.iter().cloned().collect(),
+            revealed: entry
+                .before
+                .hidden
+                .difference(&entry.after.hidden)
+                .cloned()
+                .collect::<Vec<_>>(),
+        })
+        .collect::<Vec<_>>();
     tables.sort_by(|a, b| a.name.cmp(&b.name));
     tables
 }

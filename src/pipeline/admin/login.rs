@@ -305,11 +305,11 @@ fn check_same_database(session: &Session<'_>, known: &AgentConfig) -> Result<()>
 
 /// A copy of a database has the same install id, so the name and the login must agree as well.
 async fn reaches_same_guard(session: &Session<'_>, stored: &Target) -> bool {
+    const IDENTITY: &str = "select pg_catalog.json_build_array(
+        pg_catalog.current_database(), extract(epoch from pg_catalog.pg_postmaster_start_time()))";
     let Some(ours) = &session.installed else {
         return false;
     };
-    const IDENTITY: &str = "select pg_catalog.json_build_array(
-        pg_catalog.current_database(), extract(epoch from pg_catalog.pg_postmaster_start_time()))";
     let guard = Guard::at(stored.clone());
     let theirs = guard.try_call::<Installed>(Installed::QUERY, &[]).await;
     if !theirs.is_ok_and(|theirs| theirs.install_id == ours.install_id) {
@@ -321,5 +321,9 @@ async fn reaches_same_guard(session: &Session<'_>, stored: &Target) -> bool {
 }
 
 pub(super) fn quoted_list(names: &[String]) -> String {
-    Vec::from_iter(names.iter().map(|name| escape_identifier(name))).join(", ")
+    names
+        .iter()
+        .map(|name| escape_identifier(name))
+        .collect::<Vec<_>>()
+        .join(", ")
 }

@@ -209,7 +209,10 @@ async fn existing_function(session: &Session<'_>, text: &str) -> Result<String> 
 }
 
 fn text_array<'a>(texts: impl IntoIterator<Item = &'a String>) -> String {
-    let literals = Vec::from_iter(texts.into_iter().map(|text| escape_literal(text)));
+    let literals = texts
+        .into_iter()
+        .map(|text| escape_literal(text))
+        .collect::<Vec<_>>();
     format!("array[{}]::text[]", literals.join(", "))
 }
 

@@ -39,7 +39,10 @@ pub fn statements(
 fn privileges(entry: &Entry) -> Option<String> {
     let columns = entry.relation.columns.iter();
     let visible = columns.filter(|column| !entry.after.hidden.contains(&column.name));
-    let visible = Vec::from_iter(visible.map(|column| &*column.quoted)).join(", ");
+    let visible = visible
+        .map(|column| &*column.quoted)
+        .collect::<Vec<_>>()
+        .join(", ");
     // The engine reads xmin to notice stale writes.
     let readable = match entry.relation.kind {
         Kind::Table => format!("{visible}, xmin, tableoid"),

@@ -15,7 +15,7 @@ use crate::upstream::Target;
 
 const OLDEST_POSTGRES: u32 = 14;
 /// How long one step may be put off by the application's locks.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_mins(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(400);
 /// Steps in flight. The server still runs them one by one, but a far one costs no round trip each.
 const PIPELINE_DEPTH: usize = 64;

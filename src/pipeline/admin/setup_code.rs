@@ -103,7 +103,7 @@ impl SetupCode {
     pub fn fingerprint(&self) -> Result<String> {
         let hash = digest(&SHA256, &serde_json::to_vec(self)?);
         let groups = hash.as_ref()[..10].chunks(2).map(hex::encode_upper);
-        Ok(Vec::from_iter(groups).join("-"))
+        Ok(groups.collect::<Vec<_>>().join("-"))
     }
 
     pub fn check_current(&self) -> Result<()> {

@@ -31,9 +31,9 @@ pub async fn pause(agent: &Agent) -> Result<(), Problem> {
 pub async fn resume(session: &Session<'_>, agent: Option<&str>) -> Result<Vec<String>> {
     let agents = agents(session, agent).await?;
     let paused = agents.into_iter().filter(|(_, paused)| *paused);
-    let paused = Vec::from_iter(paused.map(|(name, _)| name));
+    let paused = paused.map(|(name, _)| name).collect::<Vec<_>>();
     let resume = |name: &String| format!("select basalt_guard.resume({})", escape_literal(name));
-    let sql = Vec::from_iter(paused.iter().map(resume));
+    let sql = paused.iter().map(resume).collect::<Vec<_>>();
     session.run(&Step::new(&sql)).await?;
     Ok(paused)
 }

@@ -163,5 +163,9 @@ fn judge_keys(keys: &[Key], origin: &str, draft: &mut Draft<'_>) {
 fn listed(lines: impl ExactSizeIterator<Item = String>) -> String {
     let more = lines.len().saturating_sub(MAX_LISTED);
     let more = (more > 0).then(|| format!("And {more} more."));
-    Vec::from_iter(lines.take(MAX_LISTED).chain(more)).join("\n")
+    lines
+        .take(MAX_LISTED)
+        .chain(more)
+        .collect::<Vec<_>>()
+        .join("\n")
 }

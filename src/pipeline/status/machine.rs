@@ -9,7 +9,7 @@ use std::time::Duration;
 use secrecy::ExposeSecret;
 
 use crate::config::Config;
-use crate::pipeline::Agent;
+use crate::pipeline::{Agent, notices};
 use crate::problem::{Finding, OperatedBy};
 use crate::upstream::{Connection, Target};
 
@@ -26,6 +26,13 @@ pub(super) async fn examine(config: &Config, agent: &Agent) -> Vec<(Finding, Opt
         findings.push((Finding::LockFileUnusable, Some(detail)));
     }
     if let Err(detail) = try_public_address(config, agent).await {
+        findings.push((Finding::DirectNotServed, Some(detail)));
+    }
+    if agent.site.pages_served
+        && config.pages_origin.is_some()
+        && let Err(why) = notices::reaches_basalt(&agent.site.origin).await
+    {
+        let detail = format!("pages_origin is {}, and {why}", agent.site.origin);
         findings.push((Finding::DirectNotServed, Some(detail)));
     }
     findings
