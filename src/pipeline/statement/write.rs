@@ -69,7 +69,7 @@ pub async fn write(agent: &Agent, args: WriteArgs) -> Result<String> {
         .transpose()?;
     let patience = patience(&args)?;
     let approved = match approval_id {
-        Some(id) => Some(holds::load(agent, id).await?),
+        Some(id) => Some(named_hold(agent, id, args.approval.is_some()).await?),
         None => None,
     };
     let run = match run_id.or(approved.as_ref().map(|hold| hold.run_id)) {
@@ -110,6 +110,16 @@ pub async fn write(agent: &Agent, args: WriteArgs) -> Result<String> {
         Err(problem) if problem.cause() == Cause::OutcomeUnknown => Err(problem),
         Err(problem) => Err(call.fail(&checked, problem).await),
     }
+}
+
+/// A signature shows that the hold exists somewhere. Whether it does is still not told.
+async fn named_hold(agent: &Agent, id: Uuid, is_signed: bool) -> Result<Hold> {
+    holds::load(agent, id)
+        .await
+        .map_err(|problem| match problem.cause() {
+            Cause::ApprovalNotFound if is_signed => problem.because(Cause::ApprovalNotThisAgent),
+            _ => problem,
+        })
 }
 
 fn patience(args: &WriteArgs) -> Result<Duration> {
