@@ -24,13 +24,23 @@ pub struct Contents {
     types: HashSet<String>,
 }
 
-/// What the guard says. Without a guard, the default allows nothing more.
-#[derive(Default, Deserialize)]
+/// What the guard says.
+#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Policy {
     allowed_functions: HashSet<String>,
     /// The relations whose changes the guard would record.
     guarded: HashSet<u32>,
+}
+
+impl Policy {
+    /// For a database with no guard.
+    pub fn allowing(functions: impl IntoIterator<Item = String>) -> Self {
+        Self {
+            allowed_functions: functions.into_iter().collect(),
+            guarded: HashSet::default(),
+        }
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -81,6 +91,11 @@ impl Relation {
 
     pub fn is_table(&self) -> bool {
         matches!(self.kind, 'r' | 'p')
+    }
+
+    /// Whether the rules let through a write that the role has the privilege for.
+    pub fn takes_writes(&self) -> bool {
+        self.guarded && !(self.is_table() && self.key.is_empty())
     }
 
     pub fn visible_columns(&self) -> impl Iterator<Item = &Column> {

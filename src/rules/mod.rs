@@ -20,8 +20,8 @@ mod walk;
 
 pub use catalog::{Catalog, Column, Contents, Policy, Relation};
 pub use judge::{PARSER_STACK_BYTES, judge};
-pub use script::{Piece, Script, utf8};
-pub use search_path::SearchPath;
+pub use script::{Piece, Script, starts_as_query, utf8};
+pub use search_path::{SearchPath, identifiers};
 pub use statement::Statement;
 pub use verdict::{Argument, Assignment, Kind, Mode, Op, Refused, Tracked, Verdict, Write};
 

@@ -21,6 +21,23 @@ pub fn utf8(bytes: &[u8]) -> Result<&str, Problem> {
     })
 }
 
+/// Whether the text has only whole tokens and begins as a query does, whatever else is wrong with it.
+pub fn starts_as_query(sql: &str) -> bool {
+    let starts = [
+        Lexeme::Select,
+        Lexeme::With,
+        Lexeme::Values,
+        Lexeme::Table,
+        Lexeme::Ascii40,
+    ];
+    Script::split(sql).is_ok_and(|script| {
+        script
+            .tokens
+            .first()
+            .is_some_and(|first| starts.iter().any(|start| first.is(*start)))
+    })
+}
+
 pub(super) fn syntax_error(error: &pg_query::Error) -> Problem {
     let message = match error {
         pg_query::Error::Conversion(_) => "the statement contains a NUL character",

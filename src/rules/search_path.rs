@@ -12,18 +12,7 @@ pub struct SearchPath(Option<Arc<[String]>>);
 impl SearchPath {
     /// `None` if the value is not a list of identifiers.
     pub fn parse(value: &str) -> Option<Self> {
-        let mut schemas = Vec::new();
-        let mut rest = value.trim_ascii_start();
-        while !rest.is_empty() {
-            if !schemas.is_empty() {
-                rest = rest.strip_prefix(',')?.trim_ascii_start();
-            }
-            let (mut name, after) = identifier(rest)?;
-            name.truncate(name.floor_char_boundary(IDENTIFIER_BYTES));
-            schemas.push(name);
-            rest = after.trim_ascii_start();
-        }
-        Some(Self(Some(schemas.into())))
+        Some(Self(Some(identifiers(value, ',')?.into())))
     }
 
     /// `None` for the role's own setting.
@@ -32,10 +21,30 @@ impl SearchPath {
     }
 }
 
-fn identifier(text: &str) -> Option<(String, &str)> {
+/// A list of identifiers, quoted or not, as the names that they stand for.
+pub fn identifiers(text: &str, separator: char) -> Option<Vec<String>> {
+    // Whether a vertical tab is a space depends on the version of Postgres.
+    if text.contains('\x0b') {
+        return None;
+    }
+    let mut names = Vec::new();
+    let mut rest = text.trim_ascii_start();
+    while !rest.is_empty() {
+        if !names.is_empty() {
+            rest = rest.strip_prefix(separator)?.trim_ascii_start();
+        }
+        let (mut name, after) = identifier(rest, separator)?;
+        name.truncate(name.floor_char_boundary(IDENTIFIER_BYTES));
+        names.push(name);
+        rest = after.trim_ascii_start();
+    }
+    Some(names)
+}
+
+fn identifier(text: &str, separator: char) -> Option<(String, &str)> {
     let Some(mut rest) = text.strip_prefix('"') else {
         let end = text
-            .find(|c: char| c == ',' || c.is_ascii_whitespace())
+            .find(|c: char| c == separator || c.is_ascii_whitespace())
             .unwrap_or(text.len());
         return (end > 0).then(|| (text[..end].to_ascii_lowercase(), &text[end..]));
     };

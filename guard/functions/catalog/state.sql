@@ -54,32 +54,19 @@ begin
 end
 $$;
 
--- Among the relations that the agent has a privilege to change, those whose changes would be
--- recorded. A write to a table also reaches its children, and one to a view its base tables.
+-- `guarded` has the relations that the agent may change and whose changes would be recorded.
 create or replace function basalt.catalog_policy() returns json
-language plpgsql security definer set search_path = pg_catalog, pg_temp set jit = off as $$
-declare
-  agent_name constant text := basalt_guard.current_agent();
-begin
-  return (
-    with recursive exposed (oid) as (
-      select t::oid from basalt_guard.unguarded_tables(session_user) as t
-      union
-      select i.inhparent from exposed join pg_inherits i on i.inhrelid = exposed.oid
-    )
-    select json_build_object(
-      'allowedFunctions', (select a.allowed_functions from basalt_guard.agents a where a.name = agent_name),
-      'guarded', coalesce(json_agg(c.oid::bigint), '[]'))
-    from pg_class c
-    where case
-      when c.relkind not in ('r', 'p', 'v') then false
-      when not (has_any_column_privilege(session_user, c.oid, 'insert, update')
-        or has_table_privilege(session_user, c.oid, 'delete')) then false
-      when c.relkind = 'v' then coalesce((
-        select bool_and(basalt_guard.is_guarded(base))
-        from basalt_guard.reach(array[c.oid::regclass]) as base), false)
-      else c.oid not in (table exposed) and basalt_guard.table_id_of(c.oid::regclass) is not null
-    end
-  );
-end
+language sql security definer set search_path = pg_catalog, pg_temp set jit = off as $$
+  select json_build_object(
+    'allowedFunctions', a.allowed_functions,
+    'guarded', array(
+      select c.oid::bigint
+      from pg_class c
+      where case
+        when c.relkind not in ('r', 'p', 'v') then false
+        when has_any_column_privilege(a.role_name, c.oid, 'insert, update')
+          or has_table_privilege(a.role_name, c.oid, 'delete') then basalt_guard.is_guarded(c.oid)
+      end))
+  from basalt_guard.agents a
+  where a.name = (select basalt_guard.current_agent())
 $$;

@@ -6,6 +6,12 @@ use super::Guard;
 use crate::problem::Problem;
 use crate::rules::{Catalog, Relation, quoted};
 
+mod directory;
+mod table;
+
+pub use self::directory::{DIRECTORY_SQL, Directory, Entry};
+pub use self::table::{ForeignKey, Index, TABLE_SQL, Table, TableColumn, UniqueKey};
+
 /// Gives one row with one JSON column, a `rules::Contents`.
 pub const CONTENTS_SQL: &str = include_str!("contents.sql");
 

@@ -7,7 +7,7 @@ mod watch;
 
 use std::sync::Arc;
 
-pub use self::verdicts::Verdicts;
+pub use self::verdicts::{Verdicts, may_change_with_catalog};
 pub use self::watch::settle;
 use self::watch::{Age, Watch};
 use super::Agent;
@@ -33,7 +33,7 @@ impl Checker {
         let mut view = self.watch.view(&agent.guard, Age::Recent).await?;
         let mut outcome = view.verdicts.check(&script, mode, path).await;
         // A resume, a grant or a new table works at once, without waiting for the next poll.
-        if view.paused || verdicts::may_change_with_catalog(&outcome) {
+        if view.paused || may_change_with_catalog(&outcome) {
             view = self.watch.view(&agent.guard, Age::Now).await?;
             outcome = view.verdicts.check(&script, mode, path).await;
         }

@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use super::words::words;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum PiiClass {
@@ -179,28 +181,6 @@ pub fn classify(column_name: &str, type_name: &str) -> PiiClass {
     } else {
         PiiClass::Unclassified
     }
-}
-
-/// `apiKey` and `API-KEY` both become `_api_key_`.
-fn words(name: &str) -> String {
-    let mut words = String::from("_");
-    let mut after_lowercase = false;
-    for character in name.chars() {
-        let starts_word = after_lowercase && character.is_uppercase();
-        if (starts_word || !character.is_alphanumeric()) && !words.ends_with('_') {
-            words.push('_');
-        }
-        words.extend(
-            character
-                .to_lowercase()
-                .filter(|lower| lower.is_alphanumeric()),
-        );
-        after_lowercase = character.is_lowercase();
-    }
-    if !words.ends_with('_') {
-        words.push('_');
-    }
-    words
 }
 
 #[cfg(test)]
