@@ -177,19 +177,21 @@ fn duration(value: &str) -> Option<Duration> {
         .find(|c: char| !c.is_ascii_digit() && c != '.')
         .unwrap_or(value.len());
     let (number, unit) = value.split_at(digits);
-    let unit_seconds = match unit.trim_ascii_start() {
-        "us" => 1e-6,
-        "" | "ms" => 1e-3,
-        "s" => 1.0,
-        "min" => 60.0,
-        "h" => 3600.0,
-        "d" => 86400.0,
+    // Postgres first rounds a fraction to the next smaller unit, so '0.001min' is no time at all.
+    let (smaller_units, smaller_unit_ms) = match unit.trim_ascii_start() {
+        "us" => (1.0, 1e-3),
+        "" | "ms" => (1e3, 1e-3),
+        "s" => (1e3, 1.0),
+        "min" => (60.0, 1e3),
+        "h" => (60.0, 60e3),
+        "d" => (24.0, 3600e3),
         _ => return None,
     };
     let amount: f64 = number.parse().ok()?;
     // Postgres reads a leading zero as octal and stops at an 8 or 9; neither is what was meant.
     let octal = number.starts_with('0') && number[1..].starts_with(|c: char| c.is_ascii_digit());
-    let milliseconds = (amount * unit_seconds * 1e3).round_ties_even();
+    let milliseconds =
+        ((amount * smaller_units).round_ties_even() * smaller_unit_ms).round_ties_even();
     (!octal && milliseconds <= f64::from(i32::MAX))
         .then(|| Duration::from_secs_f64(milliseconds) / 1000)
 }
