@@ -9,6 +9,7 @@ mod bridge;
 mod calls;
 mod login;
 mod message;
+pub mod read_only;
 mod session;
 mod stdio;
 mod stream;

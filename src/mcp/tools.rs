@@ -10,7 +10,7 @@ use strum::{EnumString, IntoStaticStr};
 
 use super::{Answer, Listing, Tools};
 use crate::pipeline::status::{self, Caller};
-use crate::pipeline::{Agent, Engine, argument, holds, ledger, statement, undo};
+use crate::pipeline::{Agent, Engine, argument, describe, holds, ledger, statement, undo};
 use crate::problem::{Audience, Cause, Channel, Problem, Result};
 
 pub const LISTING: Listing = Listing {
@@ -88,7 +88,7 @@ impl AgentTools {
         }
         match tool {
             Tool::RunStart => encode(&ledger::start_run(agent, decode(arguments)?).await?),
-            Tool::Describe => Err(Problem::internal("describe is not wired up")),
+            Tool::Describe => encode(&describe::describe(agent, decode(arguments)?).await?),
             Tool::Query => statement::query(agent, decode(arguments)?).await,
             Tool::Write => statement::write(agent, decode(arguments)?).await,
             Tool::RunHistory => encode(&ledger::run_history(agent, decode(arguments)?).await?),

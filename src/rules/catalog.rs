@@ -74,9 +74,6 @@ pub struct Column {
     pub(super) casts_exactly: bool,
     /// Its type is json or jsonb, or a domain over one.
     pub holds_json: bool,
-    /// Withheld, although the rest of the relation can be read.
-    #[serde(skip)]
-    pub hidden: bool,
 }
 
 impl Relation {
@@ -120,13 +117,6 @@ impl Catalog {
         let mut by_name = HashMap::<_, Vec<_>>::default();
         for mut relation in contents.relations {
             relation.guarded = policy.guarded.contains(&relation.oid);
-            // `--hide` is a column privilege, so a column that is added later starts out hidden.
-            if relation.allows("SELECT") {
-                relation
-                    .columns
-                    .iter_mut()
-                    .for_each(|column| column.hidden = !column.readable);
-            }
             let relation = Arc::new(relation);
             by_name
                 .entry(relation.name.clone())

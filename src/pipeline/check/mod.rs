@@ -70,12 +70,6 @@ impl Checker {
         Err(Cause::Paused.into())
     }
 
-    /// Looks at the database now. True if the catalogue is not the one last seen.
-    pub async fn refresh(&self, agent: &Agent) -> Result<bool, Problem> {
-        let before = self.watch.peek(|view| view.verdicts.catalog.generation);
-        Ok(before != Some(self.current_catalog(agent).await?.generation))
-    }
-
     /// For a rewritten statement that Postgres refused: whether the schema has changed since it was
     /// checked, so that checking it again could help.
     pub async fn is_outdated(&self, agent: &Agent, verdict: &Verdict) -> Result<bool, Problem> {

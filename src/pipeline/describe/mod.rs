@@ -31,7 +31,7 @@ pub enum Description {
     Overview(listing::Overview),
     Search(listing::Search),
     Resource(Box<resource::Resource>),
-    Unchanged(resource::Unchanged),
+    Unchanged(resource::Confirmation),
 }
 
 pub async fn describe(agent: &Agent, args: DescribeArgs) -> Result<Description> {

@@ -34,7 +34,7 @@ pub struct Resource {
 }
 
 #[derive(Serialize)]
-pub struct Unchanged {
+pub struct Confirmation {
     resource: String,
     fingerprint: String,
     unchanged: bool,
@@ -117,7 +117,7 @@ pub async fn describe(
     let fingerprint =
         hex::encode(&digest::digest(&digest::SHA256, &json).as_ref()[..FINGERPRINT_BYTES]);
     Ok(if known_fingerprint == Some(&fingerprint) {
-        Description::Unchanged(Unchanged {
+        Description::Unchanged(Confirmation {
             resource: structure.resource,
             fingerprint,
             unchanged: true,

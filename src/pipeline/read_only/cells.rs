@@ -90,7 +90,7 @@ impl Kind {
             Self::Boolean => out.extend_from_slice(if value == b"t" { b"true" } else { b"false" }),
             // NaN and the infinities have no JSON number, and stay text.
             Self::Integer | Self::Float if value.last().is_some_and(u8::is_ascii_digit) => {
-                out.extend_from_slice(value)
+                out.extend_from_slice(value);
             }
             Self::Binary => {
                 let digits = value.strip_prefix(b"\\x").unwrap_or(value);

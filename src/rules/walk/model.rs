@@ -55,9 +55,12 @@ impl<'a> Columns<'a> {
     }
 
     pub fn of(relation: &'a Relation) -> Self {
+        // `--hide` is a column privilege, so a column that is added later starts out hidden. A table
+        // with no readable column is left for Postgres to refuse.
+        let reads_some = relation.allows("SELECT");
         let field = |column: &'a Column| Field {
             name: Some(&column.name),
-            hidden: column.hidden.then_some((relation, column)),
+            hidden: (reads_some && !column.readable).then_some((relation, column)),
         };
         let fields: Vec<_> = relation.columns.iter().map(field).collect();
         Self {
