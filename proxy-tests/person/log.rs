@@ -9,9 +9,19 @@ use crate::harness::{CRM, CRM_GRANTS, Process, Sql, Stack, text};
 fn a_morning(stack: &Stack) -> String {
     let mut mcp = stack.mcp();
     let run = mcp.start_run("Qualify the new leads");
-    mcp.call("query", json!({"sql": "select * from leads where id = $1", "params": [7], "runId": run}));
-    write(&mut mcp, &run, "update leads set status = 'HOT' where id = 7");
-    mcp.fails("write", json!({"sql": "drop table leads", "intent": "Start again", "runId": run}));
+    mcp.call(
+        "query",
+        json!({"sql": "select * from leads where id = $1", "params": [7], "runId": run}),
+    );
+    write(
+        &mut mcp,
+        &run,
+        "update leads set status = 'HOT' where id = 7",
+    );
+    mcp.fails(
+        "write",
+        json!({"sql": "drop table leads", "intent": "Start again", "runId": run}),
+    );
     hold(&mut mcp, "delete from lead_notes where id = 1");
     run
 }
@@ -22,16 +32,36 @@ fn the_log_tells_what_happened_oldest_first() {
     assert_eq!(stack.cli("log --json").ok().json(), json!([]));
     let run = a_morning(&stack);
     let shown = stack.cli("log").ok().stdout;
-    let story = [&run, "read ", "$1 = ", "applied", "Qualify the leads", "~ public.leads id=7", r#"status  "NEW" → "HOT""#, "refused", "DDL_NOT_ALLOWED", "held "];
+    let story = [
+        &run,
+        "read ",
+        "$1 = ",
+        "applied",
+        "Qualify the leads",
+        "~ public.leads id=7",
+        r#"status  "NEW" → "HOT""#,
+        "refused",
+        "DDL_NOT_ALLOWED",
+        "held ",
+    ];
     assert_shows(&shown, &story);
     assert!(story.map(|part| shown.find(part)).is_sorted(), "{shown}");
 
     let runs = stack.cli("runs --json --since 1h").ok().json();
     let counts = ["reads", "applied", "refused", "rowsWritten"].map(|name| &runs[1][name]);
-    assert_eq!((text(&runs[1]["runId"]), counts), (&run[..], [&json!(1); 4]));
-    assert_shows(&stack.cli("runs").ok().stdout, &[&run, &stack.agent, "Qualify the new leads"]);
+    assert_eq!(
+        (text(&runs[1]["runId"]), counts),
+        (&run[..], [&json!(1); 4])
+    );
+    assert_shows(
+        &stack.cli("runs").ok().stdout,
+        &[&run, &stack.agent, "Qualify the new leads"],
+    );
     assert_eq!(stack.cli("runs --json --until 1h").ok().json(), json!([]));
-    assert_eq!(each(&stack.cli("runs --json -n 1").ok().json(), "runId"), [text(&runs[0]["runId"])]);
+    assert_eq!(
+        each(&stack.cli("runs --json -n 1").ok().json(), "runId"),
+        [text(&runs[0]["runId"])]
+    );
 }
 
 #[test]
@@ -41,7 +71,10 @@ fn filters_choose_records() {
     let all = stack.cli("log --json").ok().json();
     let cases: [(&str, &[&str]); 11] = [
         (&format!("--run {run}"), &["SELECT", "UPDATE", "OTHER"]),
-        (&format!("--change {}", text(&all[0]["changeId"])), &["SELECT"]),
+        (
+            &format!("--change {}", text(&all[0]["changeId"])),
+            &["SELECT"],
+        ),
         ("--writes", &["UPDATE", "OTHER", "DELETE"]),
         ("--op update,delete", &["UPDATE", "DELETE"]),
         ("--status held,refused", &["OTHER", "DELETE"]),
@@ -53,7 +86,11 @@ fn filters_choose_records() {
         ("--limit 0", &[]),
     ];
     for (flags, ops) in cases {
-        assert_eq!(each(&stack.cli(&format!("log --json {flags}")).ok().json(), "op"), ops, "{flags}");
+        assert_eq!(
+            each(&stack.cli(&format!("log --json {flags}")).ok().json(), "op"),
+            ops,
+            "{flags}"
+        );
     }
     for flags in ["--since soon", "--op drop", "--key 7", "--run 12"] {
         assert_eq!(stack.cli(&format!("log {flags}")).code, Some(2), "{flags}");
@@ -73,7 +110,10 @@ fn the_export_has_every_record_of_every_agent_in_order() {
     let export = stack.cli("log --json").ok().json();
     let expected: Vec<String> = (0..450).map(|number| format!("select {number}")).collect();
     assert_eq!(each(&export, "statement"), expected);
-    assert_eq!(each(&stack.cli("log --json -n 420").ok().json(), "statement"), expected[30..]);
+    assert_eq!(
+        each(&stack.cli("log --json -n 420").ok().json(), "statement"),
+        expected[30..]
+    );
     let screen = stack.cli("log").ok();
     assert_eq!(screen.stdout.matches("│ select").count(), 50);
     assert_shows(&screen.stderr, &["latest 50"]);
@@ -95,6 +135,12 @@ fn follow_prints_each_record_once_even_if_it_commits_late() {
     quick.run("select 'third'");
     follower.wait_for("third");
     let lines = follower.text();
-    let records: Value = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect();
-    assert_eq!(each(&records, "op"), ["SELECT", "SELECT", "UPDATE", "SELECT"]);
+    let records: Value = lines
+        .lines()
+        .map(|line| serde_json::from_str::<Value>(line).unwrap())
+        .collect();
+    assert_eq!(
+        each(&records, "op"),
+        ["SELECT", "SELECT", "UPDATE", "SELECT"]
+    );
 }

@@ -26,12 +26,16 @@ fn crm_with_terminal_key() -> Stack {
 
 fn add_terminal_key(stack: &Stack, passphrase: &str) -> Output {
     let words = format!("init --agent {} --yes --add-terminal-key", stack.agent);
-    run(stack.admin_command(&words).env("BASALT_KEY_PASSPHRASE", passphrase))
+    run(stack
+        .admin_command(&words)
+        .env("BASALT_KEY_PASSPHRASE", passphrase))
 }
 
 /// Runs a command that may sign, as a script would.
 fn signing(stack: &Stack, words: &str) -> Output {
-    run(stack.command(words).env("BASALT_KEY_PASSPHRASE", PASSPHRASE))
+    run(stack
+        .command(words)
+        .env("BASALT_KEY_PASSPHRASE", PASSPHRASE))
 }
 
 /// Sends a write that is held, and gives its id.
@@ -40,7 +44,10 @@ fn hold(mcp: &mut Mcp, sql: &str) -> String {
 }
 
 fn write(mcp: &mut Mcp, run_id: &str, sql: &str) -> Value {
-    mcp.call("write", json!({"sql": sql, "intent": "Qualify the leads", "runId": run_id}))
+    mcp.call(
+        "write",
+        json!({"sql": sql, "intent": "Qualify the leads", "runId": run_id}),
+    )
 }
 
 /// The link that a command has printed, as the page's script sends it back.
@@ -65,7 +72,11 @@ fn api(stack: &Stack, path: &str, body: &Value) -> Value {
 fn approve_on_page(stack: &Stack, passkey: &Authenticator, link: &Value) {
     let view = api(stack, "/requests/view", &json!({"link": link}));
     let signed = passkey.sign(&view["challenge"]);
-    api(stack, "/requests/sign", &json!({"links": [link], "signed": signed}));
+    api(
+        stack,
+        "/requests/sign",
+        &json!({"links": [link], "signed": signed}),
+    );
 }
 
 /// One field of each item of a JSON array.

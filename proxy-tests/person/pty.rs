@@ -20,11 +20,19 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn start(mut command: Command) -> Self {
-        let size = Winsize { ws_row: 50, ws_col: 160, ws_xpixel: 0, ws_ypixel: 0 };
+        let size = Winsize {
+            ws_row: 50,
+            ws_col: 160,
+            ws_xpixel: 0,
+            ws_ypixel: 0,
+        };
         let pty = openpty(&size, None).expect("a terminal");
         let end = || pty.slave.try_clone().expect("a descriptor");
         command.stdin(end()).stdout(end()).stderr(end());
-        command.env("TERM", "xterm").env_remove("NO_COLOR").env_remove("CLICOLOR");
+        command
+            .env("TERM", "xterm")
+            .env_remove("NO_COLOR")
+            .env_remove("CLICOLOR");
         let child = command.spawn().expect("the command starts");
         let keyboard = File::from(pty.master);
         let mut output = keyboard.try_clone().expect("a descriptor");
@@ -36,7 +44,11 @@ impl Terminal {
                 sink.lock().extend_from_slice(&chunk[..length]);
             }
         });
-        Self { child, keyboard, screen }
+        Self {
+            child,
+            keyboard,
+            screen,
+        }
     }
 
     pub fn screen(&self) -> String {
@@ -56,11 +68,16 @@ impl Terminal {
             let settings = tcgetattr(&self.keyboard).expect("the terminal's settings");
             !settings.local_flags.contains(LocalFlags::ECHO)
         });
-        self.keyboard.write_all(keys.as_bytes()).expect("typing works");
+        self.keyboard
+            .write_all(keys.as_bytes())
+            .expect("typing works");
     }
 
     pub fn succeeds(&mut self) -> bool {
-        wait_for("the command to end", || self.child.try_wait().expect("our child")).success()
+        wait_for("the command to end", || {
+            self.child.try_wait().expect("our child")
+        })
+        .success()
     }
 }
 

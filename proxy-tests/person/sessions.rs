@@ -25,7 +25,9 @@ fn inbox(stack: &Stack, call: &str, token: &str) -> u16 {
 }
 
 fn is_refused(stack: &Stack, path: &str, body: &Value) -> bool {
-    http::post(stack, &format!("/api{path}"), body).status().is_client_error()
+    http::post(stack, &format!("/api{path}"), body)
+        .status()
+        .is_client_error()
 }
 
 #[test]
@@ -33,7 +35,9 @@ fn a_session_outlasts_a_restart_and_ends_with_sign_out_age_or_its_key() {
     let mut stack = Stack::crm();
     let passkey = enrol(&stack);
     let aged = sign_in(&stack, &passkey);
-    stack.admin().run("update basalt_guard.requests set signed_at = signed_at - interval '13 hours'");
+    stack
+        .admin()
+        .run("update basalt_guard.requests set signed_at = signed_at - interval '13 hours'");
     let (kept, left) = (sign_in(&stack, &passkey), sign_in(&stack, &passkey));
     assert_eq!(inbox(&stack, "sign-out", &left), 200);
     stack.serve();
@@ -53,8 +57,14 @@ fn neither_a_replay_nor_an_approval_opens_the_inbox() {
     assert!(is_refused(&stack, "/sign-in/finish", &proof));
 
     let id = hold(&mut stack.mcp(), "delete from leads where id = 1");
-    let challenge = stack.direct().json(&format!("select basalt.challenge('{{{id}}}')"));
-    assert!(is_refused(&stack, "/sign-in/finish", &json!({"ids": [id], "signed": passkey.sign(&challenge)})));
+    let challenge = stack
+        .direct()
+        .json(&format!("select basalt.challenge('{{{id}}}')"));
+    assert!(is_refused(
+        &stack,
+        "/sign-in/finish",
+        &json!({"ids": [id], "signed": passkey.sign(&challenge)})
+    ));
 }
 
 #[test]
@@ -65,13 +75,23 @@ fn a_link_stays_the_same_until_it_is_reissued_and_is_stored_nowhere() {
     let first = stack.mcp().fails("write", call)["approval"]["approvalUrl"].take();
     stack.serve();
     let mut mcp = stack.mcp();
-    let mut listed = |arguments| mcp.call("list_pending", arguments)["items"][0]["approvalUrl"].take();
+    let mut listed =
+        |arguments| mcp.call("list_pending", arguments)["items"][0]["approvalUrl"].take();
     assert_eq!(listed(json!({})), first);
-    let (old, new) = (link(text(&first)), link(text(&listed(json!({"reissueLink": true})))));
+    let (old, new) = (
+        link(text(&first)),
+        link(text(&listed(json!({"reissueLink": true})))),
+    );
     api(&stack, "/requests/view", &json!({"link": new}));
     for secret in [text(&old["secret"]), "", "!", &text(&new["secret"])[..20]] {
-        assert!(is_refused(&stack, "/requests/view", &json!({"link": {"id": new["id"], "secret": secret}})));
+        assert!(is_refused(
+            &stack,
+            "/requests/view",
+            &json!({"link": {"id": new["id"], "secret": secret}})
+        ));
     }
-    let stored = stack.admin().value("select r::text from basalt_guard.requests r");
+    let stored = stack
+        .admin()
+        .value("select r::text from basalt_guard.requests r");
     assert!(!stored.contains(text(&new["secret"])));
 }
