@@ -47,7 +47,8 @@ fn passkeys_of_both_algorithms_enrol_with_or_without_an_engine_and_then_approve(
                 .is_client_error(),
             "used twice"
         );
-        let call = json!({"sql": "delete from leads where id = 1", "intent": label});
+        let sql = "delete from leads where id = length($1)";
+        let call = json!({"sql": sql, "params": [label], "intent": "Tidy"});
         let held = stack.mcp().fails("write", call);
         approve_on_page(
             &stack,
