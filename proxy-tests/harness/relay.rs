@@ -27,6 +27,7 @@ pub struct Relay {
 
 #[derive(Default)]
 struct Shared {
+    server_port: u16,
     delay: Duration,
     round_trips: u64,
     /// The number of the round trip to break, and how.
@@ -39,7 +40,10 @@ impl Relay {
     pub fn to(server_port: u16) -> Self {
         let port = free_port();
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).expect("the port is free");
-        let shared = Arc::new(Mutex::new(Shared::default()));
+        let shared = Arc::new(Mutex::new(Shared {
+            server_port,
+            ..Shared::default()
+        }));
         let relay = Self {
             port,
             shared: Arc::clone(&shared),
@@ -50,6 +54,7 @@ impl Relay {
                 .flatten()
                 .take_while(|_| !shared.lock().closed)
             {
+                let server_port = shared.lock().server_port;
                 if let Ok(server) = TcpStream::connect((Ipv4Addr::LOCALHOST, server_port)) {
                     Link::open(client, server, &shared);
                 }
@@ -75,6 +80,12 @@ impl Relay {
             .links
             .drain(..)
             .for_each(|link| link.cut());
+    }
+
+    /// Cuts every open connection, and leads new ones to another server.
+    pub fn redirect(&self, server_port: u16) {
+        self.shared.lock().server_port = server_port;
+        self.cut();
     }
 
     /// Lets `round_trips` more pass, then cuts the connection that starts the next.

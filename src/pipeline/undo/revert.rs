@@ -105,6 +105,7 @@ impl Revert {
     /// Adds the link, the person's message and the next steps.
     pub(super) fn advised(mut self, agent: &Agent, waited: bool) -> Self {
         let situation = match self.status {
+            Status::Pending if !self.request.has_key => Situation::RevertNoPasskey,
             Status::Pending if waited => Situation::RevertWaitEnded,
             Status::Pending => Situation::RevertPending,
             Status::Applying => Situation::RevertApplying,
