@@ -14,8 +14,6 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 
 use super::{Process, free_port, run, scratch_dir, try_connect};
 
-const SUPERUSER_PASSWORD: &str = "superuser-secret";
-
 /// Durability is given up for speed: no test cuts the power.
 const SETTINGS: &str = "
 listen_addresses = '127.0.0.1'
@@ -63,6 +61,8 @@ pub struct Postgres {
 }
 
 impl Postgres {
+    pub const SUPERUSER_PASSWORD: &str = "superuser-secret";
+
     /// The server that tests share, each in a database of its own.
     pub fn shared() -> &'static Self {
         static SHARED: LazyLock<Postgres> = LazyLock::new(Postgres::private);
@@ -91,7 +91,7 @@ impl Postgres {
 
     pub fn superuser_url(&self, database: &str) -> String {
         format!(
-            "postgres://postgres:{SUPERUSER_PASSWORD}@127.0.0.1:{}/{database}",
+            "postgres://postgres:{}@127.0.0.1:{}/{database}", Self::SUPERUSER_PASSWORD,
             self.port
         )
     }
@@ -143,7 +143,7 @@ impl Postgres {
         };
         hand_over(&server.data_dir);
         let password_file = scratch_dir().join("password");
-        write_private(&password_file, SUPERUSER_PASSWORD);
+        write_private(&password_file, Self::SUPERUSER_PASSWORD);
         run(server
             .as_server_user("initdb")
             .args(["--username=postgres", "--auth=scram-sha-256", "--no-sync"])

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::shapes::PETS;
 use super::{Scene, cause, items, with};
-use crate::harness::{CRM, CRM_GRANTS, Process, Sql, Stack, text};
+use crate::harness::{CRM, Process, Sql, Stack, text};
 use crate::pages::http;
 
 const VISITORS: &str = "
@@ -169,8 +169,8 @@ fn a_signed_plan_cannot_be_narrowed() {
 /// Two agents' runs in one task, on one row and on a table that only the second may read.
 /// Gives the first agent's scene, the task, the first agent's run and the rows before it all.
 fn shared_task() -> (Scene, String, Value, Vec<String>) {
-    let mut stack = Stack::installed(CRM, CRM_GRANTS);
-    let colleague = stack.add_agent("--write leads,plans,secrets");
+    let mut stack = Stack::installed(CRM, "--write leads");
+    let colleague = stack.add_agent("--write leads,plans");
     stack.serve();
     let (mut scene, mut second) = (Scene::of(stack), colleague.mcp());
     let before = scene.snapshot();
@@ -182,7 +182,7 @@ fn shared_task() -> (Scene, String, Value, Vec<String>) {
     scene.write(&run, "update leads set status = 'A' where id <= 2");
     for sql in [
         "update leads set status = 'B' where id = 2",
-        "update secrets set token = 'colleagues-token'",
+        "update plans set name = 'colleagues-plan' where id = 1",
     ] {
         second.call(
             "write",
@@ -213,7 +213,7 @@ fn a_person_undoes_a_task_across_agents_and_no_agent_sees_the_others_rows() {
     assert_eq!(scene.preview(&json!({ "taskId": task }))["rows"], 1);
     let (mut command, page) = open_task_undo(&scene, &task);
     let view = page.view(&scene.stack).unwrap();
-    assert!(view.to_string().contains("colleagues-token"));
+    assert!(view.to_string().contains("colleagues-plan"));
 
     let id = json!({ "revertId": page.0["id"] });
     assert!(items(&scene.mcp.call("list_pending", json!({}))).is_empty());
@@ -240,7 +240,7 @@ fn a_person_undoes_a_task_across_agents_and_no_agent_sees_the_others_rows() {
     assert_eq!(scene.snapshot(), before);
     let history = scene.mcp.call("run_history", run);
     assert!(
-        !history.to_string().contains("public.secrets"),
+        !history.to_string().contains("public.plans"),
         "{history:#}"
     );
 
@@ -281,8 +281,8 @@ fn an_agent_that_asks_for_the_link_of_such_an_undo_gets_one_for_its_own_work() {
         ["NEW", "B"]
     );
     assert_eq!(
-        scene.app.value("select token from secrets"),
-        "colleagues-token"
+        scene.app.value("select name from plans where id = 1"),
+        "colleagues-plan"
     );
 }
 

@@ -144,7 +144,7 @@ begin
         select l.line from basalt_guard.revert_lines l
         where l.revert_id = revert.id and l.line = any (lines) and l.conflict is null order by l.line);
     end if;
-    select * into trial from basalt_guard.undo_try(revert, writable, change_id, keep => true);
+    select * into trial from basalt_guard.undo_try(revert, writable, change_id, case when whole then 'WHOLE' else 'PART' end);
     skips := trial.skips;
     exit when skips = '{}';
     if not whole then

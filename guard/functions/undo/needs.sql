@@ -151,7 +151,7 @@ create or replace function basalt_guard.undo_families(revert_id uuid, lines inte
 language plpgsql stable as $$
 declare
   -- Each line points to another of its family, and the last one to nothing.
-  kin integer[] := array_fill(null::integer, array[(select max(line) from unnest(lines) line)]);
+  kin integer[] := array_fill(null::integer, array[(select coalesce(max(line), 0) from unnest(lines) line)]);
   need record;
   one integer;
   other integer;

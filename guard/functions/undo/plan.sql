@@ -209,7 +209,7 @@ begin
     perform basalt_guard.undo_spread_skips(revert);
     open_lines := basalt_guard.undo_open_lines(revert);
     exit when open_lines = '{}';
-    select * into trial from basalt_guard.undo_try(revert, open_lines, basalt_guard.new_id(), keep => false);
+    select * into trial from basalt_guard.undo_try(revert, open_lines, basalt_guard.new_id(), 'TRIAL');
     revert.indivisible := trial.triggered;
     exit when trial.skips = '{}';
     perform basalt_guard.undo_skip_lines(revert.id, trial.skips);

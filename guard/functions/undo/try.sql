@@ -69,10 +69,11 @@ language sql stable as $$
     where r ->> 'agent' = agent order by turn desc limit 1) end
 $$;
 
--- Writes the lines under `change_id`. They stay written only if `keep` is set and none is skipped.
+-- Writes the lines under `change_id`. They stay written only if none is skipped and `purpose` is
+-- not TRIAL. For a PART of a plan it gives up at the first failure, which the other parts may cure.
 -- `triggered` tells whether the application's triggers wrote to the plan's tables.
 create or replace function basalt_guard.undo_try(
-  revert basalt_guard.reverts, lines integer[], change_id uuid, keep boolean,
+  revert basalt_guard.reverts, lines integer[], change_id uuid, purpose text,
   out skips basalt_guard.undo_skip[], out triggered boolean
 ) language plpgsql as $$
 declare
@@ -82,7 +83,14 @@ begin
     change_id, coalesce(basalt_guard.undo_filing_run(revert, revert.agent), revert.id), revert.intent, revert.id);
   -- A deferred constraint must fail with the lines that break it, not at the commit.
   set constraints all immediate;
-  skips := basalt_guard.undo_write_and_settle(revert.id, change_id, lines);
+  if purpose <> 'PART' then
+    skips := basalt_guard.undo_write_and_settle(revert.id, change_id, lines);
+  else
+    skips := array(
+      select basalt_guard.undo_skip_for(lines[1], failure)
+      from basalt_guard.undo_attempt(revert.id, change_id, basalt_guard.undo_steps(revert.id, change_id, lines, false)) failure
+      where failure is not null);
+  end if;
 
   written_by_triggers := array(
     select distinct r.table_id from basalt_guard.row_changes r where r.change_id = undo_try.change_id and r.origin = 'TRIGGER');
@@ -93,7 +101,7 @@ begin
   end if;
 
   perform basalt_guard.end_revert();
-  if not keep or skips <> '{}' then
+  if purpose = 'TRIAL' or skips <> '{}' then
     raise exception 'roll back' using errcode = 'BS099';
   end if;
 exception when sqlstate 'BS099' then
