@@ -35,7 +35,7 @@ fn the_log_tells_what_happened_oldest_first() {
     let story = [
         &run,
         "read ",
-        "$1 = ",
+        "where id = $1 -- [",
         "applied",
         "Qualify the leads",
         "~ public.leads id=7",
@@ -115,7 +115,7 @@ fn the_export_has_every_record_of_every_agent_in_order() {
         expected[30..]
     );
     let screen = stack.cli("log").ok();
-    assert_eq!(screen.stdout.matches("│ select").count(), 50);
+    assert_eq!(screen.stdout.matches("  select ").count(), 50);
     assert_shows(&screen.stderr, &["latest 50"]);
 }
 

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{api, hold, link};
+use super::{api, each, hold, link};
 use crate::calls::enrol;
-use crate::harness::{Sql, Stack, text};
+use crate::harness::{CRM, CRM_GRANTS, Sql, Stack, text};
 use crate::pages::http;
 use crate::signing::Authenticator;
 
@@ -94,4 +94,44 @@ fn a_link_stays_the_same_until_it_is_reissued_and_is_stored_nowhere() {
         .admin()
         .value("select r::text from basalt_guard.requests r");
     assert!(!stored.contains(text(&new["secret"])));
+}
+
+#[test]
+fn one_touch_signs_in_for_all_agents_and_approves_holds_of_several() {
+    let mut stack = Stack::installed(CRM, CRM_GRANTS);
+    let colleague = stack.add_agent("--write leads");
+    stack.serve();
+    let passkey = enrol(&stack);
+    assert_eq!(inbox(&stack, "session", &sign_in(&stack, &passkey)), 200);
+    let links = [(&stack, 21), (&colleague, 22), (&stack, 23)].map(|(agent, id)| {
+        let call = json!({"sql": format!("delete from leads where id = {id}"), "intent": "Tidy"});
+        link(text(
+            &agent.mcp().fails("write", call)["approval"]["approvalUrl"],
+        ))
+    });
+    let challenge = api(&stack, "/requests/challenge", &json!({"links": links[..2]}));
+    let signed = passkey.sign(&challenge);
+    api(
+        &stack,
+        "/requests/sign",
+        &json!({"links": links[..2], "signed": signed}),
+    );
+    assert!(is_refused(
+        &stack,
+        "/requests/sign",
+        &json!({"links": links, "signed": signed})
+    ));
+    assert_eq!(
+        each(&stack.cli("pending --json").ok().json(), "status"),
+        ["PENDING", "SIGNED", "SIGNED"]
+    );
+    assert_eq!(
+        stack
+            .cli("verify")
+            .ok()
+            .stdout
+            .matches("2 signatures")
+            .count(),
+        2
+    );
 }

@@ -194,6 +194,11 @@ fn damaged(valid: &Case, random: &mut Rng) -> Case {
         1 if !case.message.is_empty() => &mut case.message,
         _ => &mut case.signature,
     };
+    damage(part, random);
+    case
+}
+
+pub fn damage(part: &mut Vec<u8>, random: &mut Rng) {
     // Encodings keep their structure in the first bytes, so those get more than their share.
     let reach = if random.bool() {
         part.len()
@@ -207,7 +212,6 @@ fn damaged(valid: &Case, random: &mut Rng) -> Case {
         2 => part.push(random.u8(..)),
         _ => part[at] ^= 1 << random.u8(..8),
     }
-    case
 }
 
 fn sign_es256(secret: &[u8], random: &mut Rng) -> Case {

@@ -1,7 +1,9 @@
 //! What the guard takes for a person's signature, and what it does not.
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
 use serde_json::json;
 
+use super::arithmetic::damage;
 use super::authenticator::{Ceremony, USER_PRESENT, USER_VERIFIED, base64url, challenge, deliver};
 use super::{Authenticator, Desk, cause};
 use crate::harness::{Sql, text};
@@ -234,4 +236,22 @@ fn an_agent_cannot_add_a_key() {
         desk.agent.value("select jsonb_array_length(basalt.keys())"),
         "1"
     );
+}
+
+#[test]
+fn no_seeded_damage_to_a_delivered_assertion_is_accepted_or_breaks_the_guard() {
+    let mut desk = Desk::new();
+    let id = desk.open("HOLD");
+    let challenge = desk.challenge(&[id]);
+    let (valid, mut random) = (desk.passkey.sign(&challenge), fastrand::Rng::with_seed(7));
+    for part in ["authenticatorData", "clientDataJson", "signature"].repeat(40) {
+        let mut bytes = BASE64_URL_SAFE_NO_PAD
+            .decode(text(&valid[part]))
+            .expect("base64url");
+        damage(&mut bytes, &mut random);
+        let mut signed = valid.clone();
+        signed[part] = base64url(bytes).into();
+        assert_eq!(desk.refusal(&[id], &signed), BAD_SIGNATURE, "{signed}");
+    }
+    desk.deliver(&[id], &valid);
 }

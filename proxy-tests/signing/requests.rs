@@ -112,7 +112,7 @@ fn the_signed_choice_stands() {
 }
 
 #[test]
-fn an_old_snapshot_cannot_use_a_removed_key() {
+fn an_old_snapshot_can_neither_use_a_removed_key_nor_delay_its_removal() {
     let mut desk = desk_with_probes();
     let id = desk.open("HOLD");
     desk.passkey.approve(&mut desk.agent, id);
@@ -121,7 +121,8 @@ fn an_old_snapshot_cannot_use_a_removed_key() {
         .build_transaction()
         .isolation_level(IsolationLevel::RepeatableRead);
     let mut old = begin.start().expect("a transaction");
-    old.run("select 1");
+    old.run(&require(id, "HOLD"));
+    desk.admin.run("set lock_timeout = '5s'");
     desk.passkey.remove(&mut desk.admin);
     assert_eq!(old.fails(&spend(id)).sql_state, "40001");
     drop(old);

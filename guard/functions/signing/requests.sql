@@ -109,6 +109,21 @@ begin
 end
 $$;
 
+-- An old snapshot hides a rejection or a removed key, but locking a row that changed since it fails.
+-- The locks are rolled back at once, or an agent could keep a stolen key from being removed.
+create or replace function basalt_guard.require_fresh_signature(id uuid) returns void
+language plpgsql set search_path = pg_catalog, pg_temp as $$
+begin
+  perform from basalt_guard.requests r
+  join basalt_guard.signatures s on s.id = r.signature_id
+  join basalt_guard.keys k on k.id = s.key_id
+  where r.id = require_fresh_signature.id for share of r, k;
+  raise sqlstate 'BS0FF';
+exception when sqlstate 'BS0FF' then
+  return;
+end
+$$;
+
 create or replace function basalt_guard.require_signed(id uuid, purpose text) returns basalt_guard.requests
 language plpgsql set search_path = pg_catalog, pg_temp as $$
 declare
@@ -118,12 +133,8 @@ begin
   if status <> 'SIGNED' then
     perform basalt_guard.refuse_request(request, status);
   end if;
-  -- An old snapshot hides a rejection or a removed key. Locking a row that changed since it fails.
   if current_setting('transaction_isolation') <> 'read committed' then
-    perform from basalt_guard.requests r
-    join basalt_guard.signatures s on s.id = r.signature_id
-    join basalt_guard.keys k on k.id = s.key_id
-    where r.id = request.id for share of r, k;
+    perform basalt_guard.require_fresh_signature(id);
   end if;
   return request;
 end

@@ -19,6 +19,7 @@ use crate::pipeline::ledger::{Change, Filter, Op, RowChange, Status};
 
 const DEFAULT_RECORDS: usize = 50;
 const ROWS_PER_RECORD: usize = 10;
+const READ_CHARACTERS: usize = 60;
 const STATEMENT_CHARACTERS: usize = 160;
 
 #[derive(clap::Args)]
@@ -26,8 +27,6 @@ const STATEMENT_CHARACTERS: usize = 160;
 pub struct Args {
     #[command(flatten)]
     choice: AgentChoice,
-    #[command(flatten)]
-    filters: Filters,
     /// Show the latest N records [default: 50; with --json, all]
     #[arg(long, short = 'n', value_name = "N")]
     limit: Option<usize>,
@@ -43,6 +42,8 @@ pub struct Args {
     /// Print a JSON array, or with --follow one object a line
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    filters: Filters,
 }
 
 #[derive(clap::Args)]
@@ -158,6 +159,7 @@ struct Printer {
     format: Format,
     printed: u64,
     last_run: Option<Uuid>,
+    last_was_line: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -179,6 +181,7 @@ impl Printer {
             format,
             printed: 0,
             last_run: None,
+            last_was_line: false,
         }
     }
 
@@ -189,16 +192,32 @@ impl Printer {
                 let lead = if self.printed == 0 { '[' } else { ',' };
                 print!("{lead}\n{}", serde_json::to_string(change)?);
             }
-            Format::Text(values) => {
-                if self.printed == 0 || self.last_run != change.actor.run_id {
-                    print_run_heading(change);
-                }
-                print_record(change, values);
-            }
+            Format::Text(values) => self.print_text(change, values),
         }
         self.printed += 1;
         self.last_run = change.actor.run_id;
         Ok(())
+    }
+
+    /// Reads take a line each, and all else a paragraph.
+    fn print_text(&mut self, change: &Change, values: Values) {
+        let is_line = matches!(
+            (change.op, change.status, values),
+            (Op::Select, Status::Applied, Values::Shortened)
+        );
+        let starts_run = self.printed == 0 || self.last_run != change.actor.run_id;
+        if self.printed > 0 && (starts_run || !(is_line && self.last_was_line)) {
+            println!();
+        }
+        if starts_run {
+            print_run_heading(change);
+        }
+        if is_line {
+            print_read(change);
+        } else {
+            print_record(change, values);
+        }
+        self.last_was_line = is_line;
     }
 
     fn finish(&self, filter: &Filter) -> Result<()> {
@@ -224,7 +243,8 @@ fn print_run_heading(change: &Change) {
     );
 }
 
-fn print_record(change: &Change, values: Values) {
+/// The time, the outcome and the id, in columns of a fixed width.
+fn stamp(change: &Change) -> String {
     let (word, look) = match (change.status, change.op) {
         (Status::Applied, Op::Select) => ("read", Style::new().dim()),
         (Status::Applied, _) => ("applied", Style::new().green().bold()),
@@ -236,21 +256,43 @@ fn print_record(change: &Change, values: Values) {
         (Status::Refused, _) => ("refused", Style::new().red().bold()),
         (Status::Reverted, _) => ("reverted", Style::new().magenta().bold()),
     };
-    let (at, id) = (time::local(change.at), style(change.change_id).dim());
+    let word = look.apply_to(format!("{word:<8}"));
+    format!(
+        "{}  {word}  {}",
+        time::local(change.at),
+        style(change.change_id).dim()
+    )
+}
+
+fn print_read(change: &Change) {
+    let rows = change
+        .rows
+        .map_or("cut off".to_owned(), |rows| count(rows, "row"));
+    let mut sql = one_line(change.statement.as_deref().unwrap_or_default());
+    if !change.params.is_empty() {
+        sql = format!("{sql} -- {}", Value::from(&change.params[..]));
+    }
     println!(
-        "{at}  {}  {}  {id}",
-        look.apply_to(format!("{word:<8}")),
-        summary(change)
+        "{}  {rows:<8}  {}",
+        stamp(change),
+        brief(&sql, READ_CHARACTERS)
     );
+}
+
+fn one_line(sql: &str) -> String {
+    sql.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+fn print_record(change: &Change, values: Values) {
+    println!("{}  {}", stamp(change), summary(change));
     if let Some(intent) = change.intent.as_deref().filter(|_| change.op != Op::Select) {
         println!("  {}", visible(intent));
     }
     match (change.statement.as_deref(), values) {
         (None, _) => {}
         (Some(sql), Values::Shortened) => {
-            let words: Vec<&str> = sql.split_whitespace().collect();
             print_statement(
-                Some(&brief(&words.join(" "), STATEMENT_CHARACTERS)),
+                Some(&brief(&one_line(sql), STATEMENT_CHARACTERS)),
                 &change.params,
                 values,
             );
@@ -282,7 +324,6 @@ fn print_record(change: &Change, values: Values) {
     if let Some(undo) = change.reverted_by {
         println!("  {}", style(format!("Undone by {undo}")).dim());
     }
-    println!();
 }
 
 /// `DELETE 3 rows (2 cascaded) in public.leads, public.lead_notes`.

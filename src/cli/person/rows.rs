@@ -54,14 +54,18 @@ impl RowDiff<'_> {
         let key = self.key.into_iter().flatten();
         heading
             .extend(key.map(|(name, value)| format!("{}={}", visible(name), show(value, values))));
-        if !self.notes.is_empty() {
+        let cells = self.cells(values);
+        let mut notes = self.notes.clone();
+        if cells.is_empty() && self.before.is_some() && self.after.is_some() {
+            notes.push("no change in the visible columns".to_owned());
+        }
+        if !notes.is_empty() {
             heading.push(
-                style(format!("({})", visible(&self.notes.join(", "))))
+                style(format!("({})", visible(&notes.join(", "))))
                     .dim()
                     .to_string(),
             );
         }
-        let cells = self.cells(values);
         let width = cells
             .iter()
             .map(|(name, _)| measure_text_width(name))
