@@ -116,6 +116,42 @@ fn migrations_still_work_and_the_ledger_follows_them() {
 }
 
 #[test]
+fn an_open_connection_notices_each_kind_of_migration() {
+    let mut guard = Guarded::new(PARTITIONED, "--write events,loose");
+    let last = "select s.columns, r.after, r.key from basalt_guard.row_changes r
+                join basalt_guard.shapes s on s.id = shape_id order by seq desc limit 1";
+    let write = "insert into loose (id, zone) values (1, 'x') on conflict do nothing;
+                 update events set id = id where id = 2";
+    for (migration, expected) in [
+        ("select 1", "{id,zone,note}|{2,south,b}|{2,south}"),
+        (
+            "alter table events rename note to memo",
+            "{id,zone,memo}|{2,south,b}|{2,south}",
+        ),
+        (
+            "alter table events drop memo, add memo int default 1",
+            "{id,zone,memo}|{2,south,1}|{2,south}",
+        ),
+        (
+            "alter table events drop constraint events_pkey cascade, add primary key (zone, id)",
+            "{id,zone,memo}|{2,south,1}|{south,2}",
+        ),
+    ] {
+        guard.admin.run(migration);
+        // The first write makes the new shape and loses it again; the next two find it missing, then there.
+        guard.agent.run(&format!("begin; {write}; rollback"));
+        for _ in 0..2 {
+            guard.agent.run(write);
+            assert_eq!(guard.admin.value(last), expected, "{migration}");
+            guard
+                .admin
+                .run("alter table events_south set (fillfactor = 90)");
+        }
+        guard.agent.run(write);
+    }
+}
+
+#[test]
 fn a_cascade_that_was_added_after_init_is_refused_until_it_is_guarded() {
     let mut guard = Guarded::crm();
     guard.admin.run(

@@ -9,6 +9,7 @@
 --   basalt.overtaken  the first position that a trigger's write took ahead of those
 --   basalt.rows       rows recorded so far
 --   basalt.deleted    whether any of them was a DELETE
+--   basalt.capturing  the trigger that is running; set just before it is read
 --   basalt.reverting  the change id of the undo in progress
 
 -- Stops a runaway statement near the limit, and not after its last row. It stops at twice the limit,
@@ -72,57 +73,23 @@ language sql as $$
     jsonb_build_object('limit', max_rows, 'table', table_name))
 $$;
 
--- All that the trigger needs to know, in one query. No row when there is no open change.
-create or replace function basalt_guard.capture_context(guarded integer, relid oid, op text)
-returns table (
-  change_id uuid, run_id uuid, agent text, reverting boolean, stopped boolean, refuse_over integer,
-  root oid, row_security boolean, shape_id integer, key_positions integer[], cascades boolean)
-language sql stable as $$
-  select c.id, c.run_id, c.agent, c.reverting, a.paused_at is not null or a.removed_at is not null, a.refuse_over,
-    g.relation::oid, (select r.relrowsecurity from pg_class r where r.oid = g.relation), s.id, s.key_positions,
-    exists (select from pg_trigger t where t.tgrelid = relid and t.tgfoid = any (basalt_guard.cascade_functions(op)))
-  from basalt_guard.change_in_progress() c
-  join basalt_guard.agents a on a.role_name = basalt_guard.agent_role()
-  join basalt_guard.guarded_tables g on g.id = guarded
-  left join lateral (
-    select s.id, s.key_positions from basalt_guard.shapes s, basalt_guard.layout_of(g.relation) today
-    where s.table_id = guarded and s.relid = g.relation and s.layout = today.layout and s.key_attnums = today.key_attnums
-    order by s.id desc limit 1
-  ) s on true
-$$;
-
 -- Plans are pinned to indexes because one made while the ledger was nearly empty would scan it ever after.
--- Messages are cut off because an agent can ask for plans to be printed, with the values in them.
+-- The other settings are those of basalt.exact_text.
 create or replace function basalt_guard.capture() returns trigger
 language plpgsql security definer
 set search_path = pg_catalog, pg_temp set timezone = 'UTC' set datestyle = 'ISO, YMD' set intervalstyle = 'postgres'
 set extra_float_digits = 3 set bytea_output = 'hex' set lc_monetary = 'C' set client_min_messages = warning
-set enable_seqscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
-  context record;
+  facts basalt_guard.capture_facts;
   change basalt_guard.row_changes;
+  old_version xid;
 begin
-  change.table_id := tg_argv[0]::integer;
   change.op := tg_op;
   change.origin := basalt_guard.next_origin();
-  loop
-    select * into context from basalt_guard.capture_context(change.table_id, tg_relid, tg_op);
-    exit when context.shape_id is not null;
-    if not found then
-      perform basalt_guard.open_direct_change(tg_op);
-    elsif (basalt_guard.current_shape(change.table_id)).id is null then
-      perform basalt_guard.refuse_stale_schema();
-    end if;
-  end loop;
-  -- Of a partition's two triggers, the one that it has from its root records the row.
-  if (pg_partition_root(tg_relid) <> context.root) is true and basalt_guard.has_working_trigger(pg_partition_root(tg_relid)) then
-    return null;
-  end if;
-
-  change.change_id := context.change_id;
-  change.shape_id := context.shape_id;
   if tg_op <> 'INSERT' then
     change.before := basalt_guard.cells(concat(old));
+    old_version := old.xmin;
   end if;
   if tg_op <> 'DELETE' then
     change.after := basalt_guard.cells(concat(new));
@@ -130,31 +97,57 @@ begin
   end if;
   if current_setting('transaction_isolation') <> 'read committed' then
     perform basalt_guard.check_old_snapshot(change, tg_relid, row_to_json(coalesce(new, old)));
+  elsif set_config('basalt.capturing', concat(tg_argv[0], ' ', tg_relid), true) <> '' then
+    -- Worked out when it is planned, and planned again when the table changes: see facts.sql.
+    facts := case
+      when tg_relid = basalt_guard.planned_relation() and coalesce(pg_partition_root(tg_relid), tg_relid) = basalt_guard.planned_root()
+      then basalt_guard.planned_facts() end;
   end if;
-  if tg_relid <> context.root then
-    change := basalt_guard.in_root_order(change, tg_relid);
+  if facts.table_id is distinct from tg_argv[0]::integer then
+    facts := basalt_guard.find_facts(tg_argv[0]::integer, tg_relid);
   end if;
-  change.key := basalt_guard.pick(coalesce(change.after, change.before), context.key_positions);
-  change.old_key := nullif(basalt_guard.pick(change.before, context.key_positions), change.key);
-  if context.cascades or tg_op = 'DELETE' and tg_relid <> context.root then
-    perform basalt_guard.check_cascades(change, tg_relid);
-  end if;
-
-  if not context.reverting then
-    change.position := basalt_guard.admit(change, context.stopped, context.refuse_over);
-    if tg_op <> 'INSERT' and change.origin <> 'TRIGGER' then
-      change.blind := basalt_guard.check_read(change, context.agent, context.run_id, context.root, old.xmin);
-    end if;
-  end if;
-  insert into basalt_guard.row_changes
-    (change_id, action_id, position, table_id, shape_id, version, blind, concealed, op, origin, key, old_key, before, after)
-  values (change.change_id, basalt_guard.action_id(), change.position, change.table_id, change.shape_id, change.version,
-    coalesce(change.blind, false), context.row_security and basalt_guard.is_concealed(change, context.root),
-    change.op, change.origin, change.key, change.old_key, change.before, change.after);
-  if change.origin = 'TRIGGER' or basalt_guard.counter('basalt.overtaken') > 0 then
-    perform basalt_guard.keep_order(change);
+  if not facts.superseded then
+    perform basalt_guard.record_row(change, facts, tg_relid, old_version);
   end if;
   return null;
+end
+$$;
+
+create or replace function basalt_guard.record_row(
+  change basalt_guard.row_changes, facts basalt_guard.capture_facts, relid oid, old_version xid
+) returns void language plpgsql as $$
+declare
+  filed record;
+begin
+  select * into filed from basalt_guard.change_in_progress();
+  if not found then
+    perform basalt_guard.open_direct_change(change.op);
+    select * into filed from basalt_guard.change_in_progress();
+  end if;
+  if facts.places is not null then
+    change.before := basalt_guard.pick(change.before, facts.places);
+    change.after := basalt_guard.pick(change.after, facts.places);
+  end if;
+  change.table_id := facts.table_id;
+  change.shape_id := facts.shape_id;
+  change.key := basalt_guard.pick(coalesce(change.after, change.before), facts.key_positions);
+  change.old_key := nullif(basalt_guard.pick(change.before, facts.key_positions), change.key);
+  if change.op = any (facts.cascading) then
+    perform basalt_guard.check_cascades(change, relid);
+  end if;
+  if not filed.reverting then
+    change.position := basalt_guard.admit(change);
+  end if;
+  change.blind := not filed.reverting and change.op <> 'INSERT' and change.origin <> 'TRIGGER'
+    and basalt_guard.check_read(change, filed.agent, filed.run_id, facts.root, old_version);
+  change.concealed := facts.row_security and basalt_guard.is_concealed(change, facts.root);
+  insert into basalt_guard.row_changes
+    (change_id, action_id, position, table_id, shape_id, version, blind, concealed, op, origin, key, old_key, before, after)
+  values (filed.id, filed.action_id, change.position, change.table_id, change.shape_id, change.version, change.blind,
+    change.concealed, change.op, change.origin, change.key, change.old_key, change.before, change.after);
+  if change.origin = 'TRIGGER' or current_setting('basalt.overtaken', true) <> '' then
+    perform basalt_guard.keep_order(change, filed.id);
+  end if;
 end
 $$;
 
@@ -168,23 +161,9 @@ language sql as $$
   end
 $$;
 
--- A partition may have its columns in another order than the table that it belongs to.
-create or replace function basalt_guard.in_root_order(change basalt_guard.row_changes, partition oid)
-returns basalt_guard.row_changes language plpgsql stable as $$
-declare
-  names constant text[] := array(select l.name::text from basalt_guard.layout_of(partition) p, unnest(p.layout) l);
-  places constant integer[] := array(
-    select array_position(names, name) from basalt_guard.shapes s, unnest(s.columns) name where s.id = change.shape_id);
-begin
-  change.before := basalt_guard.pick(change.before, places);
-  change.after := basalt_guard.pick(change.after, places);
-  return change;
-end
-$$;
-
 -- An application trigger that fires for a statement's first row can change its second row again before
 -- the statement's own change to it is recorded. Such records are moved behind the one that came first.
-create or replace function basalt_guard.keep_order(change basalt_guard.row_changes) returns void
+create or replace function basalt_guard.keep_order(change basalt_guard.row_changes, open_change uuid) returns void
 language plpgsql as $$
 declare
   overtaken constant integer := basalt_guard.counter('basalt.overtaken');
@@ -200,7 +179,7 @@ begin
   end if;
   for early in
     select r.change_id, r.seq, r.before from basalt_guard.row_changes r
-    where r.table_id = change.table_id and r.key = change.key and r.change_id = change.change_id
+    where r.table_id = change.table_id and r.key = change.key and r.change_id = open_change
       and r.position >= overtaken and r.origin = 'TRIGGER'
     order by r.seq
   loop
@@ -210,7 +189,7 @@ begin
     end if;
   end loop;
   if not waiting then
-    perform basalt_guard.set_counter('basalt.overtaken', 0);
+    perform set_config('basalt.overtaken', '', true);
   end if;
 end
 $$;

@@ -1,16 +1,15 @@
 -- What the capture trigger checks before it records a row.
 
 -- Returns the row's position in the transaction.
-create or replace function basalt_guard.admit(change basalt_guard.row_changes, stopped boolean, refuse_over integer)
-returns integer language plpgsql as $$
+create or replace function basalt_guard.admit(change basalt_guard.row_changes) returns integer
+language plpgsql as $$
 declare
+  unchecked_rows constant integer := 10;
   place constant integer := basalt_guard.set_counter('basalt.rows', basalt_guard.counter('basalt.rows') + 1);
 begin
-  if stopped then
-    perform basalt_guard.refuse_paused();
-  end if;
-  if place not between 1 and refuse_over then
-    perform basalt_guard.require_room(place);
+  -- This only makes the refusal come with the statement. The gate enforces the limit.
+  if place not between 1 and unchecked_rows and place * 2 not between 1 and basalt_guard.counter('basalt.ceiling') then
+    perform basalt_guard.set_counter('basalt.ceiling', 2 * basalt_guard.require_room(place));
   end if;
   if cardinality(change.key) = 0 and change.origin = 'STATEMENT' then
     perform basalt_guard.refuse_table('NO_PRIMARY_KEY', '%s has no primary key, so its rows cannot be told apart', change.table_id);

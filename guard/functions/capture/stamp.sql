@@ -75,7 +75,7 @@ create or replace function basalt.stamp(
   change_id uuid, run_id uuid, intent text, op text, statement text,
   params jsonb default null, versions text default null, write_key text default null, target oid default null
 ) returns void language plpgsql security definer
-set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+set search_path = pg_catalog, pg_temp set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
   max_idle constant text := '30s';
   max_skew_ms constant integer := 60 * 60 * 1000;
@@ -89,9 +89,11 @@ begin
   end if;
   perform basalt_guard.open_change(change_id, run_id, intent, op, statement, params, true, write_key, target),
     set_config('basalt.versions', coalesce(versions, ''), true),
-    basalt_guard.set_counter('basalt.rows', basalt_guard.counter('basalt.rows')),
-    case when current_setting('idle_in_transaction_session_timeout')::interval not between '1 ms' and max_idle::interval
-      then set_config('idle_in_transaction_session_timeout', max_idle, true) end;
+    basalt_guard.set_counter('basalt.rows', basalt_guard.counter('basalt.rows'));
+  if write_key is null then
+    perform set_config('idle_in_transaction_session_timeout', max_idle, true)
+    where current_setting('idle_in_transaction_session_timeout')::interval not between '1 ms' and max_idle::interval;
+  end if;
 end
 $$;
 
@@ -115,9 +117,9 @@ $$;
 -- The change that is open, if the setting points at one that this statement may add rows to.
 -- A statement that was not stamped gets a record of its own; a deferred trigger's rows join the last.
 create or replace function basalt_guard.change_in_progress()
-returns table (id uuid, run_id uuid, agent text, reverting boolean)
+returns table (id uuid, action_id uuid, run_id uuid, agent text, reverting boolean)
 language sql stable as $$
-  select c.id, c.run_id, c.agent, c.op = 'REVERT' from basalt_guard.changes c
+  select c.id, c.action_id, c.run_id, c.agent, c.op = 'REVERT' from basalt_guard.changes c
   where c.ctid = nullif(current_setting('basalt.change', true), '')::tid
     and case
       when c.op = 'REVERT' then basalt_guard.is_reverting()

@@ -4,7 +4,7 @@
 -- position is too high: a small write passes without a look at the ledger, and all else goes to the judge.
 create or replace function basalt_guard.gate() returns trigger
 language plpgsql security definer set search_path = pg_catalog, pg_temp set client_min_messages = warning
-set enable_seqscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
   facts record;
 begin

@@ -1,6 +1,5 @@
 -- Shapes say what the cells of an image mean, and which of today's columns they belong to.
 
--- Written to be inlined: the capture trigger compares this with the stored shapes for every row.
 create or replace function basalt_guard.layout_of(relid oid)
 returns table (layout basalt_guard.column_layout[], key_attnums smallint[])
 language sql stable as $$

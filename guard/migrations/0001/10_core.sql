@@ -113,7 +113,7 @@ create table basalt_guard.row_changes (
   seq bigint generated always as identity,
   change_id uuid not null,
   action_id uuid not null,
-  -- From 1 to the row limit, and unique in the action: that is what enforces the limit. Null in an undo.
+  -- From 1 up and unique in the action, so many rows cannot all have low ones. Null in an undo.
   position integer,
   table_id integer not null,
   shape_id integer not null,
@@ -136,5 +136,21 @@ create table basalt_guard.row_changes (
 );
 create unique index row_changes_position on basalt_guard.row_changes (action_id, position) where position is not null;
 create index row_changes_by_key on basalt_guard.row_changes (table_id, key, seq);
+
+-- What the capture trigger needs to know about a table or partition.
+create type basalt_guard.capture_facts as (
+  table_id integer,
+  -- The guarded table: this one, or the one that it is a partition of.
+  root oid,
+  shape_id integer,
+  key_positions integer[],
+  -- For each of the root's columns, its place in this partition's rows. Null when the order is the same.
+  places integer[],
+  row_security boolean,
+  -- The operations that a foreign key may carry on to other rows.
+  cascading text[],
+  -- A guarded table that became a partition of another has two triggers. The root's records the row.
+  superseded boolean
+);
 
 create type basalt_guard.row_write as (shape_id integer, op text, key text[], image text[]);
