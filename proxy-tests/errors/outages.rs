@@ -73,7 +73,7 @@ fn read_before_setup(expired: bool) -> Value {
     let mut stack = Stack::new(CRM);
     let (agent, database) = (&stack.agent, &stack.database);
     stack.cli(&format!(
-        "init --remote --agent {agent} --write leads --database 127.0.0.1:{}/{} --listen 127.0.0.1:{} --pages 127.0.0.1:{}",
+        "init --remote --agent {agent} --write leads --database postgres://127.0.0.1:{}/{} --listen 127.0.0.1:{} --pages 127.0.0.1:{}",
         database.port, database.name, stack.port, stack.pages_port
     )).ok();
     if expired {

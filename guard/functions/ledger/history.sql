@@ -15,9 +15,9 @@ begin
   found_changes := basalt_guard.find_changes(me, wanted, ascending, max);
   -- A full page of changes leaves room only for the reads that lie between them.
   if jsonb_array_length(found_changes) = max and ascending then
-    wanted.high := found_changes -> -1 ->> 'changeId';
+    wanted.high := (found_changes -> -1 ->> 'changeId')::uuid;
   elsif jsonb_array_length(found_changes) = max then
-    wanted.low := found_changes -> -1 ->> 'changeId';
+    wanted.low := (found_changes -> -1 ->> 'changeId')::uuid;
   end if;
   return jsonb_build_object('changes', found_changes, 'reads', basalt_guard.find_reads(me, wanted, ascending, max));
 end $$;
@@ -29,7 +29,7 @@ declare
   key constant text[] := basalt_guard.key_as_stored(table_ids, wanted.key);
   change basalt_guard.changes;
   shown jsonb;
-  page jsonb[] := '{}';
+  page jsonb[] := '{}'::jsonb[];
 begin
   -- Planned for each call, since each filter calls for another index.
   for change in execute format($query$
@@ -132,7 +132,8 @@ begin
       'rows', coalesce(sum(t.rows), 0), 'cascadedRows', coalesce(sum(t.cascaded), 0),
       'rowChangesTruncated', key is null and coalesce(sum(t.rows) > max_rows, false),
       'rowChanges', array(
-        select basalt_guard.show_row_change(r) from basalt_guard.row_changes r
+        select basalt_guard.show_row_change(r) || jsonb_build_object('columns', (select s.columns from basalt_guard.shapes s where s.id = r.shape_id))
+        from basalt_guard.row_changes r
         where r.change_id = change.id and (key is null or case when r.table_id = any (table_ids) and r.key = key
           then basalt_guard.show_key(r.shape_id, r.key, r.concealed) is not null end)
         order by r.seq limit max_rows))
@@ -149,7 +150,7 @@ declare
   hold constant jsonb := (select basalt_guard.show_hold(h, true) from basalt_guard.holds h where h.id = show_held.id);
 begin
   if hold is null then
-    return '{"status": "APPROVAL_EXPIRED"}';
+    return '{"status": "APPROVAL_EXPIRED"}'::jsonb;
   end if;
   return jsonb_build_object(
     'rows', hold -> 'rows', 'cascadedRows', hold -> 'cascadedRows', 'rowChanges', hold -> 'lines', 'appliedAs', hold -> 'changeId')

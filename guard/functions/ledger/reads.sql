@@ -4,16 +4,16 @@
 create or replace function basalt_guard.find_reads(me text, wanted basalt_guard.change_filter, ascending boolean, max integer)
 returns jsonb language plpgsql as $$
 declare
-  pack_span constant interval := '1.001 s';
+  pack_span constant interval := interval '1.001 s';
   low uuid := wanted.low;
   high uuid := wanted.high;
   pack basalt_guard.read_packs;
-  page basalt_guard.packed_read[] := '{}';
+  page basalt_guard.packed_read[] := '{}'::basalt_guard.packed_read[];
 begin
   if wanted.key is not null or cardinality(wanted.ops) > 0 and 'SELECT' <> all (wanted.ops)
     or cardinality(wanted.statuses) > 0 and 'APPLIED' <> all (wanted.statuses)
   then
-    return '[]';
+    return '[]'::jsonb;
   end if;
   if wanted.change_id is not null then
     low := greatest(low, basalt_guard.first_id_at(basalt_guard.id_time(wanted.change_id) - pack_span));

@@ -75,7 +75,7 @@ declare
   low uuid;
   high uuid;
   run uuid;
-  shown jsonb[] := '{}';
+  shown jsonb[] := '{}'::jsonb[];
 begin
   select r.low, r.high into low, high from basalt_guard.id_range(after, ascending, since, until) r;
   while cardinality(shown) < least(max, 1000) loop

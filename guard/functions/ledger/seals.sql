@@ -36,7 +36,7 @@ create or replace function basalt_guard.unsealed_records(me text, previous pg_sn
 language plpgsql stable set plan_cache_mode = force_custom_plan as $$
 declare
   since constant pg_snapshot := case when pg_snapshot_xmax(previous) <= pg_snapshot_xmax(taken) then previous else '1:1:' end;
-  oldest constant bigint := pg_snapshot_xmin(since)::text;
+  oldest constant bigint := pg_snapshot_xmin(since)::text::bigint;
 begin
   return query
     with recent as materialized (
@@ -111,7 +111,7 @@ declare
   seal basalt_guard.seals;
   previous bytea;
   records bigint := 0;
-  faults text[] := '{}';
+  faults text[] := '{}'::text[];
 begin
   if known is not null and not basalt_guard.chain_has(me, known) then
     faults := array[format('seal %s is gone or differs from the copy that the engine kept', known ->> 'number')];

@@ -88,6 +88,10 @@ pub async fn changes(guard: &Guard, filter: &Filter, slice: Slice) -> Result<Vec
         )
         .await?;
     let mut changes = found.changes;
+    let rows = changes
+        .iter_mut()
+        .flat_map(|change| &mut change.row_changes);
+    rows.for_each(RowChange::order_columns);
     changes.extend(found.reads.into_iter().map(Change::from));
     changes.sort_by_key(|change| change.change_id);
     if !slice.ascending {

@@ -116,6 +116,23 @@ pub struct RowChange {
     pub redacted: bool,
     #[serde(default)]
     pub pruned: bool,
+    #[serde(default, skip_serializing)]
+    columns: Vec<String>,
+}
+
+impl RowChange {
+    /// `jsonb` sorts keys by length, and people expect the table's order.
+    pub(super) fn order_columns(&mut self) {
+        for image in [&mut self.before, &mut self.after].into_iter().flatten() {
+            let in_order = self
+                .columns
+                .iter()
+                .filter_map(|name| image.swap_remove_entry(name));
+            let mut ordered: Map<_, _> = in_order.collect();
+            ordered.append(image);
+            *image = ordered;
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
