@@ -166,8 +166,8 @@ fn a_task_is_undone_across_its_agents() {
     assert_eq!(stack.admin().rows(STATUSES), ["NEW"; 3]);
 }
 
-#[test]
-fn a_large_undo_is_applied_to_its_end_with_a_progress_bar() {
+/// More changed rows than an undo restores in one step.
+fn a_large_run() -> Stack {
     let schema = "create table items (id int primary key, n int); insert into items select i, 0 from generate_series(1, 1200) i";
     let stack = Stack::serving(
         schema,
@@ -177,6 +177,12 @@ fn a_large_undo_is_applied_to_its_end_with_a_progress_bar() {
     stack
         .wire()
         .run("/* intent: Count */ update items set n = 1");
+    stack
+}
+
+#[test]
+fn a_large_undo_is_applied_to_its_end_with_a_progress_bar() {
+    let stack = a_large_run();
     let mut command = stack.command("revert --last --yes --limit 2");
     command.env("BASALT_KEY_PASSPHRASE", PASSPHRASE);
     let mut terminal = Terminal::start(command);
@@ -185,6 +191,29 @@ fn a_large_undo_is_applied_to_its_end_with_a_progress_bar() {
     assert_shows(
         &terminal.screen(),
         &["1,198 more rows", "Restoring [", "/1,200"],
+    );
+    assert_eq!(stack.admin().value("select sum(n) from items"), "0");
+}
+
+#[test]
+fn apply_finishes_a_large_undo_that_was_left_half_done() {
+    let stack = a_large_run();
+    let (runs, mut mcp) = (stack.cli("runs --json").ok().json(), stack.mcp());
+    let asked = mcp.call(
+        "request_revert",
+        json!({"runId": runs[0]["runId"], "intent": "Miscounted"}),
+    );
+    let id = text(&asked["revertId"]);
+    let approved = signing(&stack, &format!("approve --yes {id}")).ok();
+    assert_shows(&approved.stderr, &[&format!("basalt approve --apply {id}")]);
+    mcp.call(
+        "apply_revert_batch",
+        json!({"revertId": id, "lines": [1, 2, 3]}),
+    );
+    assert_eq!(stack.admin().value("select sum(n) from items"), "1197");
+    assert_shows(
+        &stack.cli(&format!("approve --apply {id}")).ok().stderr,
+        &["restored 1,200 rows"],
     );
     assert_eq!(stack.admin().value("select sum(n) from items"), "0");
 }

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, bail};
 use uuid::Uuid;
 
-use super::revert::{self, DEFAULT_LINES};
 use super::signer::{Shown, Signer, SigningFlags, require_open};
-use super::{Chosen, Explained, hint, pending, review};
+use super::{Chosen, Explained, hint, pending, revert, review};
 use crate::cli::AgentChoice;
 use crate::cli::terminal::{self, count};
 use crate::pipeline::signing::{self, Purpose, Request, Status};
@@ -31,9 +30,8 @@ pub struct Args {
     /// Tell the agent why you rejected it
     #[arg(long, value_name = "TEXT", requires = "reject")]
     note: Option<String>,
-    /// Show this many rows of an undo; a held write is always shown whole
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_LINES)]
-    limit: u32,
+    #[command(flatten)]
+    shown: review::UndoRows,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -56,7 +54,7 @@ pub async fn run(args: Args) -> Result<()> {
     }
     let signer = args.flags.signer(&chosen.engine, agent).await?;
     let outcome = async {
-        show_and_sign(&chosen.engine, agent, &request, &signer, args.limit).await?;
+        show_and_sign(&chosen.engine, agent, &request, &signer, args.shown.limit).await?;
         conclude(agent, id, request.purpose, args.apply).await
     };
     let outcome = outcome.await;

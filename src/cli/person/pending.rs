@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::{Chosen, Explained, brief, hint, time};
 use crate::cli::AgentChoice;
 use crate::cli::terminal::{self, Table};
+use crate::limits::MAX_PAGE_ITEMS;
 use crate::pipeline::holds;
 use crate::pipeline::signing::{Purpose, Status};
 
@@ -81,6 +82,12 @@ pub async fn list(chosen: &Chosen) -> Result<Vec<Item>> {
     let mut items = Vec::new();
     for agent in &chosen.agents {
         let waiting = holds::waiting(agent).await.explained(agent)?;
+        if waiting.len() >= MAX_PAGE_ITEMS.unsigned_abs() as usize {
+            terminal::warning(format_args!(
+                "{} may have more waiting than is listed",
+                agent.name
+            ));
+        }
         items.extend(waiting.into_iter().map(|waiting| Item {
             id: waiting.request.id,
             agent: agent.name.clone(),

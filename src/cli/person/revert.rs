@@ -14,8 +14,6 @@ use crate::pipeline::undo::{self, Narrowing, Prepared, Revert, Scope};
 use crate::pipeline::{Agent, Engine};
 use crate::problem::Cause;
 
-pub const DEFAULT_LINES: u32 = 50;
-
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("no_question").args(["dry_run", "yes", "open"]))]
 pub struct Args {
@@ -41,9 +39,8 @@ pub struct Args {
         default_value = "Undone by a person with basalt revert"
     )]
     intent: String,
-    /// Show this many rows; the undo covers all of them
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_LINES)]
-    limit: u32,
+    #[command(flatten)]
+    shown: review::UndoRows,
     /// Print the plan of a dry run, or the outcome, as JSON
     #[arg(long, requires = "no_question")]
     json: bool,
@@ -71,7 +68,7 @@ pub async fn run(args: Args) -> Result<()> {
     let agents = &chosen.agents;
     let scope = args.what.scope(agents).await?;
     if args.dry_run {
-        let plan = undo::dry_run(agents, scope, args.limit)
+        let plan = undo::dry_run(agents, scope, args.shown.limit)
             .await
             .explained(&agents[0])?;
         if args.json {
@@ -124,7 +121,7 @@ impl Args {
             prepared.revert_id,
             Some(&prepared.secret[..]),
         );
-        let mut plan = undo::review(agent, id, secret, 0, self.limit)
+        let mut plan = undo::review(agent, id, secret, 0, self.shown.limit)
             .await
             .explained(agent)?;
         if self.own_columns || !self.keep.is_empty() {
@@ -144,7 +141,7 @@ impl Args {
             undo::narrow(agent, id, secret, narrowing)
                 .await
                 .explained(agent)?;
-            plan = undo::review(agent, id, secret, 0, self.limit)
+            plan = undo::review(agent, id, secret, 0, self.shown.limit)
                 .await
                 .explained(agent)?;
         }

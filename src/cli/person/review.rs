@@ -14,6 +14,13 @@ use crate::pipeline::{Agent, holds, undo};
 
 pub const REDACTED: &str = "the agent may not read this row";
 
+#[derive(clap::Args)]
+pub struct UndoRows {
+    /// Show this many rows of an undo; the signature covers all of them
+    #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    pub limit: u32,
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Hold {
@@ -158,7 +165,7 @@ pub fn undo(review: &undo::Review) {
     let not_shown = review.lines.saturating_sub(review.items.len() as u64);
     if not_shown > 0 {
         println!(
-            "  … and {} that --limit would show\n",
+            " … and {}. --limit shows up to 1,000, and --open all of them.\n",
             count(not_shown, "more row")
         );
         let mut totals = Table::new(&["TABLE", "RESTORED", "KEPT"]);
