@@ -92,6 +92,8 @@ fn every_value_survives_the_way_out_and_back() {
     stack.init("--write things");
     stack.serve();
     let mut mcp = stack.mcp();
+    let day_first = mcp.call("query", json!({"sql": "select '04.05.2031'::date as day"}));
+    assert_eq!(day_first["rows"][0]["day"], "2031-05-04");
     for (name, literal, expected) in VALUES {
         let expected: Value = serde_json::from_str(expected).unwrap();
         let sql = format!("select '{literal}'::{name} as v");

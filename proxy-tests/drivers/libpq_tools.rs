@@ -81,18 +81,18 @@ fn pgbench_in_each_mode() {
             .args([
                 "--no-vacuum",
                 "--client=2",
-                "--transactions=300",
+                "--transactions=90",
                 "--protocol",
                 mode,
                 "--file",
             ])
             .arg(&script);
-        // Six hundred rows are past the hourly budget.
-        let mut program = shop.start("--max-rows 600", &pgbench);
+        // Together the three runs are past the hourly budget.
+        let mut program = shop.start("--max-rows 180", &pgbench);
         approve(&shop.stack, &shop.key, &announced(&mut program, 0));
         let finished = program.wait().ok();
         assert!(
-            finished.stderr.contains("600 reads, 600 writes"),
+            finished.stderr.contains("180 reads, 180 writes"),
             "{}",
             finished.stderr
         );
@@ -100,7 +100,7 @@ fn pgbench_in_each_mode() {
             shop.stack
                 .admin()
                 .value("select sum(balance) from customers"),
-            "600.00"
+            "180.00"
         );
         shop.undo(run_id(&finished));
     }

@@ -11,8 +11,10 @@
 //! 7. empties cart 2 without waiting, and applies that hold once it is approved.
 
 mod libpq_tools;
+mod manual;
 mod rust;
 
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::json;
@@ -142,6 +144,17 @@ fn node(script: &str) -> Command {
     command
 }
 
+fn java(source: &Path) -> Command {
+    let jar =
+        std::env::var_os("BASALT_TEST_JDBC_JAR").unwrap_or("/usr/share/java/postgresql.jar".into());
+    let mut command = Command::new("java");
+    command
+        .args(["-XX:TieredStopAtLevel=1", "-Dfile.encoding=UTF-8", "-cp"])
+        .arg(jar)
+        .arg(source);
+    command
+}
+
 #[test]
 fn psycopg() {
     exercise(&python("with_psycopg.py"));
@@ -209,10 +222,5 @@ fn drizzle() {
 
 #[test]
 fn jdbc() {
-    let jar =
-        std::env::var_os("BASALT_TEST_JDBC_JAR").unwrap_or("/usr/share/java/postgresql.jar".into());
-    let mut java = Command::new("java");
-    java.args(["-XX:TieredStopAtLevel=1", "-Dfile.encoding=UTF-8", "-cp"])
-        .arg(jar);
-    exercise(java.arg(repo_path("proxy-tests/drivers/java/Shop.java")));
+    exercise(&java(&repo_path("proxy-tests/drivers/java/Shop.java")));
 }

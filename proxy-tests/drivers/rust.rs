@@ -78,12 +78,7 @@ fn tokio_postgres() {
     let (order, committed) = check_out(&mut client);
     let id = approval_id(&Failure::from(committed.unwrap_err()).detail);
     approve(stack, &shop.key, &id);
-    client
-        .execute(
-            "call basalt.apply($1)",
-            &[&id.parse::<uuid::Uuid>().unwrap()],
-        )
-        .unwrap();
+    client.execute("call basalt.apply($1)", &[&id]).unwrap();
     assert_eq!(
         admin.rows("select order_id, sku from order_lines order by sku"),
         [format!("{order}|jam"), format!("{order}|tea")]

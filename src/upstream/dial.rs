@@ -18,6 +18,9 @@ const CONNECT_SECONDS: u32 = 10;
 const KEEPALIVE_IDLE_SECONDS: u32 = 60;
 const KEEPALIVE_INTERVAL_SECONDS: u32 = 10;
 const KEEPALIVE_COUNT: u32 = 3;
+/// After a failover the old server is silent, and the kernel would resend for a quarter of an hour.
+#[cfg(target_os = "linux")]
+const UNACKNOWLEDGED_MILLISECONDS: u32 = 90_000;
 
 /// One exact way to a server. A cancel request has to take the same one as its connection.
 #[derive(Clone, Debug)]
@@ -148,6 +151,14 @@ fn check_peer(target: &Target, socket: &UnixStream) -> Result<(), Error> {
 
 fn tune(target: &Target, socket: &TcpStream) -> io::Result<()> {
     socket.set_nodelay(true)?;
+    // Keepalives only watch an idle socket. Elsewhere than on Linux, libpq has no such limit either.
+    #[cfg(target_os = "linux")]
+    SockRef::from(socket).set_tcp_user_timeout(Some(Duration::from_millis(
+        target
+            .positive("tcp_user_timeout")
+            .unwrap_or(UNACKNOWLEDGED_MILLISECONDS)
+            .into(),
+    )))?;
     if target.is("keepalives", "0") {
         return Ok(());
     }

@@ -27,7 +27,7 @@ Customers, Orders, OrderLines, CartItems, Events = (
 )
 assert [field.name for field in Customers._meta.fields] == steps.COLUMNS
 assert sum(event.id for event in Events.objects.iterator(chunk_size=500)) == steps.EVENT_TOTAL
-assert Customers.objects.annotate(items=models.Count("cartitems")).filter(items=1).count() == 2
+assert [item.customer.id for item in CartItems.objects.select_related("customer").order_by("id")] == [1, 2]
 
 with transaction.atomic():
     Customers.objects.update_or_create(id=1, defaults={**steps.RENAMED, "tags": '{new,"a,b"}'})

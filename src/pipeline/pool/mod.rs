@@ -14,8 +14,7 @@ pub use crate::upstream::Lease;
 const QUEUE_LENGTH: usize = 256;
 const QUEUE_TIME: Duration = Duration::from_secs(10);
 
-/// Values are read from Postgres's text, so the tools fix its style. Poolers follow this setting.
-const TOOL_STARTUP: &[(&str, &str)] = &[("application_name", "basalt tools"), ("DateStyle", "ISO")];
+const TOOL_STARTUP: &[(&str, &str)] = &[("application_name", "basalt tools")];
 
 pub struct Pool {
     connections: upstream::Pool,
@@ -46,7 +45,16 @@ impl Pool {
 
     /// A connection for whole transactions that change no session state, to `keep` afterwards.
     pub async fn shared(&self) -> Result<Lease, Problem> {
-        self.lease(TOOL_STARTUP).await
+        let mut lease = self.lease(TOOL_STARTUP).await?;
+        // Results are read from Postgres's text. Poolers follow this setting, and setting it here
+        // keeps the database's order of day and month, which a startup parameter would not.
+        if !lease
+            .parameter("DateStyle")
+            .is_some_and(|style| style.starts_with("ISO"))
+        {
+            lease.batch("set datestyle = iso").await?;
+        }
+        Ok(lease)
     }
 
     pub fn in_use(&self) -> usize {

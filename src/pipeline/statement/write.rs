@@ -264,7 +264,13 @@ impl Write<'_> {
         let mut lease = agent.pool.shared().await.map_err(|_| unknown())?;
         let replies = self.exchange(&mut lease).await.map_err(|_| unknown())?;
         let was_stamped = !replies.results.is_empty();
-        if was_stamped {
+        if was_stamped
+            || replies
+                .error
+                .as_ref()
+                .and_then(holds::held_before)
+                .is_some()
+        {
             return self.conclude(lease, replies).await;
         }
         lease.keep();
