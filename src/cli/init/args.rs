@@ -7,10 +7,7 @@ use clap::value_parser;
 use url::Url;
 
 use crate::config::{Address, SettingsChange, check_agent_name, parse_origin};
-use crate::pipeline::admin::{AgentRls, Budget, Request, split_list};
-
-/// The guard keeps limits as Postgres integers.
-const MAX_ROWS: i64 = i32::MAX as i64;
+use crate::pipeline::admin::{AgentRls, Budget, MAX_ROWS, Request, split_list};
 
 #[derive(clap::Args)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
@@ -97,10 +94,10 @@ struct PolicyArgs {
     disallow_function: Vec<String>,
 
     /// Hold a transaction that changes more rows than this [default: 10]
-    #[arg(long, value_name = "N", help_heading = "Limits", value_parser = value_parser!(u32).range(..=MAX_ROWS))]
+    #[arg(long, value_name = "N", help_heading = "Limits", value_parser = value_parser!(u32).range(..=i64::from(MAX_ROWS)))]
     hold_over: Option<u32>,
     /// Refuse a transaction that changes more rows than this [default: 50]
-    #[arg(long, value_name = "N", help_heading = "Limits", value_parser = value_parser!(u32).range(..=MAX_ROWS))]
+    #[arg(long, value_name = "N", help_heading = "Limits", value_parser = value_parser!(u32).range(..=i64::from(MAX_ROWS)))]
     refuse_over: Option<u32>,
     /// Unapproved rows an hour, after which writes are held [default: 500]
     #[arg(long, value_name = "N|off", help_heading = "Limits")]

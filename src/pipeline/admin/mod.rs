@@ -21,7 +21,7 @@ pub use login::{Login, Password, is_person_login, new_password, role_name};
 pub use names::split_list;
 pub use policy::Limits;
 pub use removal::Removal;
-pub use request::{AgentRls, Budget, Request};
+pub use request::{AgentRls, Budget, MAX_ROWS, Request};
 pub use review::Remark;
 pub use session::Session;
 pub use setup_code::SetupCode;

@@ -8,7 +8,7 @@ use postgres_protocol::escape::escape_literal;
 use serde::{Deserialize, Serialize};
 
 use super::names::{self, Part};
-use super::request::{AgentRls, Budget, Request};
+use super::request::{AgentRls, Budget, MAX_ROWS, Request};
 use super::session::Session;
 use super::survey::{Found, Oid, Relation, Survey};
 
@@ -177,7 +177,8 @@ fn check_guarded<'a>(table: &'a Relation, guarded: &BTreeSet<Oid>) -> Result<&'a
 fn parse_table_limits(text: &str) -> Option<(&str, u32, u32)> {
     let (table, limits) = text.rsplit_once('=')?;
     let (hold_over, refuse_over) = limits.split_once('/')?;
-    Some((table, hold_over.parse().ok()?, refuse_over.parse().ok()?))
+    let rows = |text: &str| text.parse().ok().filter(|rows| *rows <= MAX_ROWS);
+    Some((table, rows(hold_over)?, rows(refuse_over)?))
 }
 
 fn check_thresholds(hold_over: u32, refuse_over: u32) -> Result<()> {

@@ -4,6 +4,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+/// The guard keeps limits as Postgres integers, and counts a little past them.
+pub const MAX_ROWS: u32 = 1_000_000_000;
+
 /// Tables are `table`, `schema.table` or `schema.*`; columns are a table, a dot and a name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
@@ -57,8 +60,8 @@ impl FromStr for Budget {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         match (text, text.parse()) {
             ("off", _) => Ok(Self::Off),
-            (_, Ok(rows @ 1..)) => Ok(Self::Rows(rows)),
-            _ => Err("expected a number of rows above 0, or `off`"),
+            (_, Ok(rows @ 1..=MAX_ROWS)) => Ok(Self::Rows(rows)),
+            _ => Err("expected a number of rows from 1 to a billion, or `off`"),
         }
     }
 }
