@@ -122,7 +122,7 @@ fn bad_input_is_explained_and_changes_nothing() {
     let open_port = stack.admin_cli("init --agent bot --write leads --yes --listen 0.0.0.0:6543");
     assert_has(&open_port.failed().stderr, "TLS");
 
-    assert_eq!(schema_dump(&stack.database), before);
+    assert_same_dump(&schema_dump(&stack.database), &before);
     assert!(!has_role(&stack) && !stack.home.exists());
 }
 
@@ -131,14 +131,14 @@ fn a_dry_run_prints_sql_that_does_the_same() {
     let stack = Stack::new(CRM);
     let before = schema_dump(&stack.database);
     let script = stack.init(&format!("{CRM_GRANTS} --dry-run")).stdout;
-    assert_eq!(schema_dump(&stack.database), before);
+    assert_same_dump(&schema_dump(&stack.database), &before);
     assert!(!has_role(&stack) && !stack.home.exists());
     assert!(!script.contains("SCRAM-SHA-256$"));
 
     stack.admin().run(&script);
     let by_hand = schema_dump(&stack.database);
     stack.init(&format!("{CRM_GRANTS} --rotate-password"));
-    assert_eq!(schema_dump(&stack.database), by_hand);
+    assert_same_dump(&schema_dump(&stack.database), &by_hand);
 }
 
 #[test]

@@ -57,6 +57,13 @@ fn schema_dump(database: &Database) -> String {
     lines.collect::<Vec<_>>().join("\n")
 }
 
+/// Shows only the first difference, since a dump has thousands of lines.
+#[track_caller]
+fn assert_same_dump(left: &str, right: &str) {
+    let difference = left.lines().zip(right.lines()).find(|(a, b)| a != b);
+    assert_eq!((difference, left.len()), (None, right.len()));
+}
+
 #[track_caller]
 fn assert_has(text: &str, wanted: &str) {
     assert!(text.contains(wanted), "no {wanted:?} in:\n{text}");

@@ -119,7 +119,7 @@ fn an_upgraded_guard_equals_a_fresh_one_and_keeps_its_records() {
 
     let fresh = Stack::new(CRM);
     later.init(&fresh).ok();
-    assert_eq!(comparable_dump(&stack), comparable_dump(&fresh));
+    assert_same_dump(&comparable_dump(&stack), &comparable_dump(&fresh));
 }
 
 #[test]
@@ -179,7 +179,7 @@ fn a_failed_upgrade_changes_nothing() {
         &broken.run(&stack, "upgrade").failed().stderr,
         "division by zero",
     );
-    assert_eq!(schema_dump(&stack.database), before);
+    assert_same_dump(&schema_dump(&stack.database), &before);
 }
 
 #[test]

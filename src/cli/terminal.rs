@@ -1,34 +1,43 @@
 //! How every command talks to a person.
 
 use std::borrow::Cow;
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result, ensure};
-use console::{measure_text_width, style};
+use console::{Term, measure_text_width, style};
 use dialoguer::theme::ColorfulTheme;
 use indicatif::{ProgressBar, ProgressStyle};
+use nix::sys::signal::{SigSet, Signal};
 use secrecy::SecretString;
 use serde::Serialize;
 
 /// Text from an agent or a database, on one line, with nothing in it that a terminal obeys.
 pub fn visible(text: &str) -> Cow<'_, str> {
-    escape(text, acts_on_terminal)
+    escape(text, acts_on_terminal, as_in_rust)
 }
 
 /// Like [`visible`], but line breaks stay.
 pub fn visible_lines(text: &str) -> Cow<'_, str> {
-    escape(text, |c| c != '\n' && acts_on_terminal(c))
+    escape(text, |c| c != '\n' && acts_on_terminal(c), as_in_rust)
 }
 
-fn escape(text: &str, unwanted: impl Fn(char) -> bool) -> Cow<'_, str> {
+fn as_in_rust(c: char, shown: &mut String) {
+    shown.extend(c.escape_default());
+}
+
+fn escape(
+    text: &str,
+    unwanted: impl Fn(char) -> bool,
+    spell: fn(char, &mut String),
+) -> Cow<'_, str> {
     if !text.contains(&unwanted) {
         return Cow::Borrowed(text);
     }
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
         if unwanted(c) {
-            shown.extend(c.escape_default());
+            spell(c, &mut shown);
         } else {
             shown.push(c);
         }
@@ -101,8 +110,22 @@ impl Table {
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {
-    println!("{}", serde_json::to_string_pretty(value)?);
+    println!("{}", harmless_json(&serde_json::to_string_pretty(value)?));
     Ok(())
+}
+
+pub fn json_line(value: &impl Serialize) -> Result<String> {
+    Ok(harmless_json(&serde_json::to_string(value)?).into_owned())
+}
+
+/// JSON demands escapes only below U+0020, and the rest can occur only inside its strings.
+fn harmless_json(json: &str) -> Cow<'_, str> {
+    let unwanted = |c| c > ' ' && acts_on_terminal(c);
+    escape(json, unwanted, |c, shown| {
+        for unit in c.encode_utf16(&mut [0; 2]) {
+            let _ = write!(shown, "\\u{unit:04x}");
+        }
+    })
 }
 
 /// Whether a person is there to answer questions.
@@ -111,12 +134,26 @@ pub fn is_interactive() -> bool {
 }
 
 pub fn confirm(question: &str, default: bool) -> Result<bool> {
-    dialoguer::Confirm::with_theme(&ColorfulTheme::default())
-        .with_prompt(question)
-        .default(default)
-        .wait_for_newline(true)
-        .interact()
-        .context("cannot ask a question here")
+    ask(|theme| {
+        dialoguer::Confirm::with_theme(theme)
+            .with_prompt(question)
+            .default(default)
+            .wait_for_newline(true)
+            .interact()
+    })
+}
+
+/// A prompt hides the cursor and raises SIGINT itself on Ctrl-C. The signal is held back until the
+/// cursor is there again.
+pub fn ask<T>(prompt: impl FnOnce(&ColorfulTheme) -> dialoguer::Result<T>) -> Result<T> {
+    let interrupt = SigSet::from(Signal::SIGINT);
+    interrupt.thread_block()?;
+    let answer = prompt(&ColorfulTheme::default());
+    if answer.is_err() && is_interactive() {
+        Term::stderr().show_cursor()?;
+    }
+    interrupt.thread_unblock()?;
+    answer.context("cannot ask a question here")
 }
 
 /// Goes on only if `--yes` was given or the person agrees.
@@ -175,6 +212,13 @@ mod tests {
         let text = "é\u{1b}[2J\u{202e}\r\n";
         assert_eq!(visible(text), r"é\u{1b}[2J\u{202e}\r\n");
         assert_eq!(visible_lines(text), "é\\u{1b}[2J\\u{202e}\\r\n");
+    }
+
+    #[test]
+    fn json_keeps_its_meaning_and_loses_its_controls() {
+        let text = "é\u{9b}\u{202e}\u{e0041}";
+        let line = json_line(&text).expect("a string is JSON");
+        assert_eq!(line, r#""é\u009b\u202e\udb40\udc41""#);
     }
 
     #[test]

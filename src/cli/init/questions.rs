@@ -1,7 +1,6 @@
 //! What `basalt init` asks a person when the flags leave it open.
 
 use anyhow::{Result, bail, ensure};
-use dialoguer::theme::ColorfulTheme;
 use dialoguer::{Input, MultiSelect, Select};
 
 use crate::cli::terminal::{self, visible};
@@ -14,14 +13,15 @@ pub fn agent_name(config: &Config) -> Result<String> {
     if !terminal::is_interactive() {
         bail!("name the agent with --agent");
     }
-    let theme = ColorfulTheme::default();
-    let mut question = Input::with_theme(&theme)
-        .with_prompt("A name for the agent")
-        .validate_with(|name: &String| check_agent_name(name).map(drop));
-    if config.agents.is_empty() {
-        question = question.default("assistant".to_owned());
-    }
-    Ok(question.interact_text()?)
+    terminal::ask(|theme| {
+        let mut question = Input::with_theme(theme)
+            .with_prompt("A name for the agent")
+            .validate_with(|name: &String| check_agent_name(name).map(drop));
+        if config.agents.is_empty() {
+            question = question.default("assistant".to_owned());
+        }
+        question.interact_text()
+    })
 }
 
 pub async fn tables(session: &Session<'_>, agent: &str, request: &mut Request) -> Result<()> {
@@ -51,13 +51,15 @@ fn pick(verb: &str, names: Vec<&String>) -> Result<Vec<String>> {
     if names.is_empty() {
         return Ok(Vec::new());
     }
-    let chosen = MultiSelect::with_theme(&ColorfulTheme::default())
-        .with_prompt(format!(
-            "Tables that it may {verb} (space picks, a picks all, enter goes on)"
-        ))
-        .items(names.iter().map(|name| visible(name)))
-        .max_length(VISIBLE_CHOICES)
-        .interact()?;
+    let chosen = terminal::ask(|theme| {
+        MultiSelect::with_theme(theme)
+            .with_prompt(format!(
+                "Tables that it may {verb} (space picks, a picks all, enter goes on)"
+            ))
+            .items(names.iter().map(|name| visible(name)))
+            .max_length(VISIBLE_CHOICES)
+            .interact()
+    })?;
     let names = names.into_iter().enumerate();
     let chosen = names.filter(|(place, _)| chosen.binary_search(place).is_ok());
     Ok(chosen.map(|(_, name)| name.clone()).collect())
@@ -65,14 +67,16 @@ fn pick(verb: &str, names: Vec<&String>) -> Result<Vec<String>> {
 
 /// Whether to enrol a passkey, and whether a terminal key.
 pub fn key_kind() -> Result<(bool, bool)> {
-    let choice = Select::with_theme(&ColorfulTheme::default())
-        .with_prompt("Held writes and undos need your signature. Sign with")
-        .items([
-            "a passkey, in the browser",
-            "a key with a passphrase, in this terminal",
-            "nothing yet",
-        ])
-        .default(0)
-        .interact()?;
+    let choice = terminal::ask(|theme| {
+        Select::with_theme(theme)
+            .with_prompt("Held writes and undos need your signature. Sign with")
+            .items([
+                "a passkey, in the browser",
+                "a key with a passphrase, in this terminal",
+                "nothing yet",
+            ])
+            .default(0)
+            .interact()
+    })?;
     Ok((choice == 0, choice == 1))
 }
