@@ -38,7 +38,8 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     if args.read_only {
-        anyhow::bail!("this build has no read-only mode");
+        mcp::read_only::serve(args.url, args.allow_function).await?;
+        return Ok(ExitCode::SUCCESS);
     }
     let agent = args.choice.agent.as_deref();
     let from_environment = || env::var(URL_VARIABLE).ok().filter(|url| !url.is_empty());

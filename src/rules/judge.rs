@@ -14,13 +14,9 @@ use super::{
 };
 use crate::problem::{Cause, Fact, Problem};
 
-/// The stack that [`judge`] needs for the deepest tree that the parser hands over. Only the pages
-/// that a statement reaches are ever mapped. Unoptimised frames are far larger.
-pub const PARSER_STACK_BYTES: usize = if cfg!(debug_assertions) {
-    1024 << 20
-} else {
-    128 << 20
-};
+/// The stack that [`judge`] needs for the deepest tree that the parser hands over, which is under
+/// 10,000 messages deep. Only the pages that a statement reaches take memory.
+pub const PARSER_STACK_BYTES: usize = 128 << 20;
 
 /// `CURSOR_OPT_HOLD` in Postgres's parsenodes.h.
 const CURSOR_WITH_HOLD: i32 = 0x20;

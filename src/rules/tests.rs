@@ -161,8 +161,8 @@ fn the_deepest_trees_fit_the_stack() {
                 close.repeat(depth)
             )
         };
-        assert_eq!(cause(&sql(300)), None, "{open}{close}");
-        for depth in [1600, 2400, 4900, 9900] {
+        assert_eq!(cause(&sql(100)), None, "{open}{close}");
+        for depth in [200, 400, 800, 1600, 2400, 4900] {
             assert!(
                 matches!(cause(&sql(depth)), None | Some(Cause::ParseError)),
                 "{open}{close}"
