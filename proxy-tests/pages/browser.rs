@@ -4,7 +4,7 @@ use std::process::Command;
 
 use parking_lot::Mutex;
 
-use crate::harness::{Stack, free_port, run};
+use crate::harness::{Process, Stack, free_port, wait_until};
 use crate::mcp::node_script;
 
 const SCHEMA: &str = r#"
@@ -40,7 +40,15 @@ fn script(stack: &Stack, name: &str) -> Command {
 fn play(command: &mut Command) {
     static STAGE: Mutex<()> = Mutex::new(());
     let _turn = STAGE.lock();
-    run(command).ok();
+    // A script prints a line at each step, so the deadline is for one step and not for them all.
+    let mut script = Process::spawn(command);
+    while script.is_running() {
+        let printed = script.text().len();
+        wait_until("the script's next step", || {
+            script.text().len() > printed || !script.is_running()
+        });
+    }
+    script.wait().ok();
 }
 
 #[test]

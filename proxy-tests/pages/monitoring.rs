@@ -49,14 +49,13 @@ fn metrics_count_both_front_ends_for_each_agent() {
 }
 
 #[test]
-fn health_follows_the_database_even_with_no_pages() {
+fn health_follows_the_database() {
     let postgres = Postgres::private();
     let mut stack = Stack::on(&postgres, CRM);
     stack.init(CRM_GRANTS);
-    stack.serve_with("--no-pages");
-    stack.engine().wait_for("Basalt is ready");
+    stack.serve();
     assert_eq!(get(&stack, "/healthz").status(), 200);
-    assert_eq!(get(&stack, "/").status(), 404);
+
     postgres.crash();
     wait_until("ill health", || get(&stack, "/healthz").status() == 503);
     postgres.start();

@@ -122,6 +122,7 @@ async function enrol(page, label) {
  * @param {string} name
  */
 export function press(page, name) {
+  console.log(`press ${name}`);
   return page.getByRole("button", { name, exact: true }).first().click();
 }
 
@@ -131,6 +132,7 @@ export function press(page, name) {
  * @param {...(string | RegExp)} texts
  */
 export async function see(within, ...texts) {
+  console.log(`see ${texts.join(", ")}`);
   for (const text of texts) await within.getByText(text).filter({ visible: true }).first().waitFor();
 }
 

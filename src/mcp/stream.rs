@@ -40,6 +40,7 @@ pub async fn serve_stream<S>(
         return;
     };
 
+    let _counted = agent.metrics.connection();
     let mut calls = Calls::new(
         AgentTools {
             engine,

@@ -83,32 +83,29 @@ pub async fn serve(
 }
 
 fn router(context: Context) -> Router {
-    let mut router = monitoring::routes();
-    if context.engine.site().pages_served {
-        let api = Router::new()
-            .nest("/requests", requests::routes())
-            .nest("/enrolment", enrolment::routes())
-            .nest("/sign-in", session::routes())
-            .nest("/inbox", inbox::routes())
-            .layer(middleware::from_fn_with_state(
-                Arc::default(),
-                rate_limit::limit,
-            ))
-            .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-            .layer(middleware::from_fn_with_state(
-                context.clone(),
-                perimeter::require_own_origin,
-            ));
-        let pages = assets::routes()
-            .route("/reference/errors/", get(reference::errors))
-            .nest("/api", api)
-            .layer(middleware::from_fn_with_state(
-                context.clone(),
-                perimeter::require_own_host,
-            ));
-        router = router.merge(pages);
-    }
-    router
+    let api = Router::new()
+        .nest("/requests", requests::routes())
+        .nest("/enrolment", enrolment::routes())
+        .nest("/sign-in", session::routes())
+        .nest("/inbox", inbox::routes())
+        .layer(middleware::from_fn_with_state(
+            Arc::default(),
+            rate_limit::limit,
+        ))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(middleware::from_fn_with_state(
+            context.clone(),
+            perimeter::require_own_origin,
+        ));
+    let pages = assets::routes()
+        .route("/reference/errors/", get(reference::errors))
+        .nest("/api", api)
+        .layer(middleware::from_fn_with_state(
+            context.clone(),
+            perimeter::require_own_host,
+        ));
+    monitoring::routes()
+        .merge(pages)
         .fallback(failure::no_such_page)
         .layer(middleware::map_response(perimeter::add_security_headers))
         .with_state(context)
