@@ -18,7 +18,6 @@ pub fn routes() -> Router<Context> {
     Router::new()
         .route("/", page.clone())
         .route("/approvals/{id}", page.clone())
-        .route("/allowances/{id}", page.clone())
         .route("/reverts/{id}", page.clone())
         .route("/enrol/{id}", page)
         .route(

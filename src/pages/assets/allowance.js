@@ -3,45 +3,40 @@
 import { decisionBar, refusalBanner, signature, withdrawButton } from "./decision.js";
 import { element, foreign, showPage } from "./dom.js";
 import { count, exactTime, relativeTime } from "./format.js";
-import { followRequest } from "./request.js";
 import { aside, banner, facts, paragraph } from "./widgets.js";
 
-export function show() {
-  return followRequest(
-    (/** @type {import("./types.js").View<import("./types.js").Allowance>} */ view, link, reload) => {
-      const { agent, request, detail } = view;
-      showPage(
-        "Allowance",
-        request.status === "SIGNED" &&
-          banner(
-            "good",
-            "Approved",
-            paragraph(signature(request), "The job can go ahead."),
-            withdrawButton(link, reload),
-          ),
-        request.status === "SPENT" && banner("", "Used", paragraph(signature(request), "The job has ended.")),
-        refusalBanner(request),
-        element(
-          "header",
-          { class: "stack tight" },
-          aside(agent, " asked ", relativeTime(request.createdAt)),
-          element("h1", {}, `Let one run change up to ${count(detail.maxRows, "row")} without asking again`),
+/**
+ * @param {import("./types.js").View<import("./types.js").Allowance>} view
+ * @param {import("./types.js").Link} link
+ * @param {() => Promise<void>} reload
+ */
+export function showAllowance(view, link, reload) {
+  const { agent, request, detail } = view;
+  showPage(
+    "Allowance",
+    request.status === "SIGNED" &&
+      banner("good", "Approved", paragraph(signature(request), "The job can go ahead."), withdrawButton(link, reload)),
+    request.status === "SPENT" && banner("", "Used", paragraph(signature(request), "The job has ended.")),
+    refusalBanner(request),
+    element(
+      "header",
+      { class: "stack tight" },
+      aside(agent, " asked ", relativeTime(request.createdAt)),
+      element("h1", {}, `Let one run change up to ${count(detail.maxRows, "row")} without asking again`),
+    ),
+    facts([
+      ["Agent's reason", foreign(detail.intent)],
+      ["Tables", element("code", {}, foreign(detail.tables.join(", ")))],
+      ["Valid until", exactTime(detail.expiresAt)],
+    ]),
+    request.status === "PENDING" &&
+      banner(
+        "warn",
+        "You will not see the rows first",
+        paragraph(
+          "Within these bounds the run can insert, update and delete without a hold. Every change is still recorded, and you can undo the run.",
         ),
-        facts([
-          ["Agent's reason", foreign(detail.intent)],
-          ["Tables", element("code", {}, foreign(detail.tables.join(", ")))],
-          ["Valid until", exactTime(detail.expiresAt)],
-        ]),
-        request.status === "PENDING" &&
-          banner(
-            "warn",
-            "You will not see the rows first",
-            paragraph(
-              "Within these bounds the run can insert, update and delete without a hold. Every change is still recorded, and you can undo the run.",
-            ),
-          ),
-        decisionBar(link, view, reload),
-      );
-    },
+      ),
+    decisionBar(link, view, reload),
   );
 }

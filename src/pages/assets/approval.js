@@ -4,20 +4,22 @@ import { decisionBar, refusalBanner, signature, withdrawButton } from "./decisio
 import { rowDiffs } from "./diff.js";
 import { element, foreign, showPage } from "./dom.js";
 import { relativeTime } from "./format.js";
-import { followRequest } from "./request.js";
 import { aside, banner, facts, paragraph, statementBlock } from "./widgets.js";
 
 /** @typedef {import("./types.js").View<import("./types.js").Hold>} HoldView */
 
-export function show() {
-  return followRequest((/** @type {HoldView} */ view, link, reload) => {
-    showPage(
-      "Held write",
-      outcome(view, link, reload),
-      holdReview(view, "h1"),
-      view.detail.status === "PENDING" && decisionBar(link, view, reload),
-    );
-  });
+/**
+ * @param {HoldView} view
+ * @param {import("./types.js").Link} link
+ * @param {() => Promise<void>} reload
+ */
+export function showHold(view, link, reload) {
+  showPage(
+    "Held write",
+    outcome(view, link, reload),
+    holdReview(view, "h1"),
+    view.detail.status === "PENDING" && decisionBar(link, view, reload),
+  );
 }
 
 /**

@@ -6,9 +6,8 @@ const CLOCK_MILLISECONDS = 30_000;
 
 /** @type {Map<string, () => Promise<{show: () => Promise<void>}>>} */
 const LINKED_PAGES = new Map([
-  ["approvals", () => import("./approval.js")],
-  ["allowances", () => import("./allowance.js")],
-  ["reverts", () => import("./revert.js")],
+  ["approvals", () => import("./request.js")],
+  ["reverts", () => import("./request.js")],
   ["enrol", () => import("./enrol.js")],
 ]);
 

@@ -1,21 +1,22 @@
 // Keeps the page of a hold, an allowance or an undo in step with its request.
 
+import { showAllowance } from "./allowance.js";
 import { Failure, pause, post, readLink } from "./api.js";
+import { showHold } from "./approval.js";
+import { showUndo } from "./revert.js";
 
 const POLL_MILLISECONDS = 1000;
+const PAGES = { HOLD: showHold, ALLOWANCE: showAllowance, UNDO: showUndo };
 
-/**
- * @template Detail
- * @param {(view: import("./types.js").View<Detail>, link: import("./types.js").Link, reload: () => Promise<void>) => void} draw
- */
-export async function followRequest(draw) {
+export async function show() {
   const link = readLink(location.href);
   let status = "";
   async function reload() {
+    /** @type {import("./types.js").View<any>} */
     const view = await post("requests/view", { link });
     const decided = status !== "" && status !== view.request.status;
     status = view.request.status;
-    draw(view, link, reload);
+    PAGES[view.request.purpose](view, link, reload);
     if (decided) scrollTo(0, 0);
   }
 

@@ -6,7 +6,6 @@ import { cardHeader, cell, cellValue, dataTable, groupBy, rowDiffs, scrollRegion
 import { element, fill, foreign, showPage } from "./dom.js";
 import { count, relativeTime } from "./format.js";
 import { narrowingControls } from "./narrowing.js";
-import { followRequest } from "./request.js";
 import { actionButton, aside, badge, banner, facts, failureSlot, moreButton, paragraph } from "./widgets.js";
 
 /** @typedef {import("./types.js").Link} Link */
@@ -28,27 +27,30 @@ const CONFLICTS = new Map([
   ["KEPT", "You chose to keep it"],
 ]);
 
-export function show() {
-  return followRequest((/** @type {UndoView} */ view, link, reload) => {
-    const { agent, request, detail } = view;
-    showPage(
-      "Undo",
-      outcome(view, link, reload),
-      element(
-        "header",
-        { class: "stack tight" },
-        aside("Undo for ", agent, ", prepared ", relativeTime(request.createdAt)),
-        element("h1", {}, headline(detail)),
-      ),
-      facts([
-        ["Reason", foreign(detail.intent)],
-        ["Undoes", scopeSummary(detail)],
-      ]),
-      detail.status === "PENDING" && narrowingControls(link, detail, reload),
-      lineTables(link, detail),
-      decisionBar(link, view, reload, detail.rows > 0),
-    );
-  });
+/**
+ * @param {UndoView} view
+ * @param {import("./types.js").Link} link
+ * @param {() => Promise<void>} reload
+ */
+export function showUndo(view, link, reload) {
+  const { agent, request, detail } = view;
+  showPage(
+    "Undo",
+    outcome(view, link, reload),
+    element(
+      "header",
+      { class: "stack tight" },
+      aside("Undo for ", agent, ", prepared ", relativeTime(request.createdAt)),
+      element("h1", {}, headline(detail)),
+    ),
+    facts([
+      ["Reason", foreign(detail.intent)],
+      ["Undoes", scopeSummary(detail)],
+    ]),
+    detail.status === "PENDING" && narrowingControls(link, detail, reload),
+    lineTables(link, detail),
+    decisionBar(link, view, reload, detail.rows > 0),
+  );
 }
 
 /** @param {Undo} undo */
