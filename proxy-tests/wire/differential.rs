@@ -103,11 +103,14 @@ impl Generator {
                 let statements: Vec<_> = (0..self.pick(&[1, 1, 2, 3]))
                     .map(|_| self.statement().0)
                     .collect();
-                frames.query(
-                    &statements
-                        .join("\n;")
-                        .replace("$1", &self.random.u8(1..9).to_string()),
-                )
+                // Executing what a failed Query leaves of the unnamed portal can crash Postgres.
+                frames
+                    .query(
+                        &statements
+                            .join("\n;")
+                            .replace("$1", &self.random.u8(1..9).to_string()),
+                    )
+                    .close(b'P', "")
             }
             5..=9 => {
                 let frames = self.parse(frames, 0);

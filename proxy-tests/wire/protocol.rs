@@ -2,7 +2,7 @@
 
 use super::raw::{Frames, Raw};
 use super::{count, records, writer};
-use crate::harness::{Sql, Stack};
+use crate::harness::{CRM, CRM_GRANTS, Postgres, Sql, Stack};
 
 #[test]
 fn a_flush_is_answered_without_a_sync() {
@@ -240,4 +240,20 @@ fn what_cannot_be_checked_is_refused() {
         .are("E(22023) Z(I)");
     raw.ask(&Frames::new().run("select 1; select 2", &[]).sync())
         .are("E(42601) Z(I)");
+}
+
+#[test]
+fn the_portal_that_a_failed_query_leaves_behind_is_never_executed() {
+    // Postgres can crash on this, so it gets a server that no other test depends on.
+    let server = Postgres::private();
+    let mut stack = Stack::on(&server, CRM);
+    stack.init(CRM_GRANTS);
+    stack.serve();
+    let mut raw = writer(&stack);
+    let frames = Frames::new()
+        .run("begin", &[])
+        .query("select 1 / (id - 1) from leads");
+    raw.ask(&frames.bind("", "", &[]).sync().execute("", 0).sync());
+    raw.until(b'Z');
+    raw.until(b'Z').are("E(34000) Z(E)");
 }

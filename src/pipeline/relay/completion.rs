@@ -139,6 +139,7 @@ impl Relay {
         self.server.status = status;
         if matches!(boundary, Boundary::Query(_)) {
             self.statements.remove(b"");
+            self.portals.remove(b"");
         }
         let reported_error = match std::mem::replace(&mut self.outcome, Outcome::Fine) {
             Outcome::Fine | Outcome::Gated(_) | Outcome::TryingAgain => false,

@@ -138,7 +138,7 @@ impl Relay {
                 .current_statement(name)
                 .await?
                 .map(|prepared| Arc::new(Portal::new(prepared, Bytes::new()))),
-            b'P' => self.portals.find(name, self.queue.segment())?,
+            b'P' => self.find_portal(name)?,
             _ => return Err(Halt::Malformed),
         };
         let hidden = match &portal {
@@ -169,7 +169,7 @@ impl Relay {
 
     async fn execute(&mut self, frame: &[u8], mut fields: Fields<'_>) -> Step {
         let (name, max_rows) = (client_name(fields.cstr()?)?, fields.i32()?);
-        let Some(portal) = self.portals.find(name, self.queue.segment())? else {
+        let Some(portal) = self.find_portal(name)? else {
             self.forward(frame, Expected::Result(Execution::default()));
             return Ok(());
         };
@@ -204,6 +204,21 @@ impl Relay {
             self.sync(Asker::Relay);
         }
         Ok(())
+    }
+
+    /// A Query ends the unnamed portal. If it fails inside a transaction, though, Postgres keeps one
+    /// whose plan it has freed, and executing that crashes the server (seen on 15.18). So an
+    /// unnamed portal that the client has not bound is closed before it is asked for.
+    fn find_portal(&mut self, name: &[u8]) -> Step<Option<Arc<Portal>>> {
+        if name.is_empty() && self.queue.awaits_ready() && !self.portals.is_proposed(name) {
+            return Err(Halt::Blocked);
+        }
+        let portal = self.portals.find(name, self.queue.segment())?;
+        if name.is_empty() && portal.is_none() {
+            send::close(&mut self.server.link.output, b'P', name);
+            self.expect(Expected::Own(Own::Step));
+        }
+        Ok(portal)
     }
 
     fn close(&mut self, frame: &[u8], mut fields: Fields<'_>) -> Step {

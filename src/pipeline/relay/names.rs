@@ -52,6 +52,13 @@ impl<T> Names<T> {
         }
     }
 
+    pub fn is_proposed(&self, name: &[u8]) -> bool {
+        self.proposed
+            .iter()
+            .rev()
+            .any(|proposal| *proposal.name == *significant(name))
+    }
+
     pub fn has_room_for(&self, name: &[u8]) -> bool {
         name.is_empty() || self.named.len() < MAX_NAMES
     }
