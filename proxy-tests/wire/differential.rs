@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::raw::{Frames, Raw, Replies};
-use crate::harness::{Database, Sql, Stack};
+use crate::harness::{Database, Postgres, Sql, Stack};
 
 const SEEDS: u64 = 12;
 const ROUNDS: usize = 150;
@@ -84,7 +84,7 @@ struct Generator {
 
 impl Generator {
     const NAMES: [&str; 3] = ["", "s", "t"];
-    const PORTALS: [&str; 4] = ["", "", "p", "q"];
+    const PORTALS: [&str; 5] = ["", "", "w", "p", "q"];
 
     fn round(&mut self) -> Frames {
         (0..self.random.usize(1..6)).fold(Frames::new(), |frames, _| self.step(frames))
@@ -122,6 +122,12 @@ impl Generator {
                 .parse(frames.close(b'S', name), slot)
                 .describe(b'S', name),
             11 => self.parse(frames, slot),
+            // FETCH names these portals, and the relay lets it fetch only from a read.
+            12 | 13 if ["p", "q"].contains(&portal) => frames
+                .close(b'S', "r")
+                .parse("r", STATEMENTS[0].0)
+                .bind(portal, "r", &[])
+                .execute(portal, 1),
             12 => self.bind(frames, portal, slot),
             13 => self.bind(frames, portal, slot).execute(portal, max_rows),
             14 => frames.execute(portal, max_rows),
@@ -194,11 +200,12 @@ fn play(raw: &mut Raw, round: &Frames) -> Vec<String> {
 
 #[test]
 fn random_requests_get_the_replies_that_postgres_gives() {
-    let stack = Stack::serving(
-        SCHEMA,
-        "--write pets,visits --hold-over 100000 --refuse-over 100000 --budget off",
-    );
-    let twin = Database::new(SCHEMA);
+    // Odd sequences can find faults in Postgres itself, which other tests should not suffer from.
+    let server = Postgres::private();
+    let mut stack = Stack::on(&server, SCHEMA);
+    stack.init("--write pets,visits --hold-over 100000 --refuse-over 100000 --budget off");
+    stack.serve();
+    let twin = Database::on(&server, SCHEMA);
     let startup = [("basalt.intent", "compare"), ("application_name", "test")];
     for seed in 0..SEEDS {
         let mut generator = Generator {

@@ -36,10 +36,8 @@ fn count(stack: &Stack, rows: &str) -> u32 {
 
 /// The ledger's records whose statement contains `text`.
 fn records(stack: &Stack, text: &str) -> Vec<Value> {
-    let log = stack.cli("log --json").ok();
-    let all = serde_json::Deserializer::from_str(&log.stdout)
-        .into_iter::<Value>()
-        .map(Result::unwrap);
+    let log = stack.cli("log --json").ok().json();
+    let all = log.as_array().unwrap().iter().cloned();
     all.filter(|record| {
         record["statement"]
             .as_str()

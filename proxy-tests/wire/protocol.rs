@@ -257,3 +257,19 @@ fn the_portal_that_a_failed_query_leaves_behind_is_never_executed() {
     raw.until(b'Z');
     raw.until(b'Z').are("E(34000) Z(E)");
 }
+
+#[test]
+fn fetch_and_move_cannot_run_a_portal_that_does_more_than_read() {
+    let stack = Stack::crm();
+    let mut raw = writer(&stack);
+    for sql in [
+        "update leads set score = 1 where id = $1 returning id",
+        "select set_config('statement_timeout', $1, false)",
+    ] {
+        for runner in ["fetch all from p", "move all in p"] {
+            let frames = Frames::new().parse("", sql).bind("p", "", &["1"]);
+            raw.ask(&frames.query(runner)).are("1 2 E(BS007) Z(I)");
+        }
+    }
+    assert_eq!(count(&stack, "leads where score = 1"), 0);
+}

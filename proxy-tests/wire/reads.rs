@@ -189,3 +189,17 @@ fn rows_that_row_security_hides_bring_a_warning() {
         "RLS_HIDES_ROWS"
     );
 }
+
+#[test]
+fn a_suspended_fetch_keeps_its_columns_after_its_cursor_is_closed() {
+    let stack = Stack::crm();
+    let mut raw = writer(&stack);
+    raw.query("begin; declare c cursor for select name from leads order by id")
+        .ok();
+    let frames = Frames::new()
+        .parse("s", "fetch 2 from c")
+        .bind("p", "s", &[])
+        .execute("p", 1);
+    raw.ask(&frames.run("close c", &[]).execute("p", 1).sync())
+        .are("1 2 D(Lead 1) s 1 2 C(CLOSE CURSOR) D(Lead 2) s Z(T)");
+}

@@ -48,18 +48,14 @@ pub struct Write {
 }
 
 impl Relay {
-    /// The portal whose rows running `portal` gives.
-    pub(super) fn source_of(
-        &self,
-        portal: &Arc<Portal>,
-    ) -> std::result::Result<Option<Arc<Portal>>, Unsettled> {
-        let source = match portal.kind() {
-            Some(Kind::Fetch { name }) => {
-                self.portals.find(name.as_bytes(), self.queue.segment())?
+    /// The portal that a FETCH or MOVE names now.
+    pub(super) fn cursor_of(&self, kind: Option<&Kind>) -> Result<Option<Arc<Portal>>, Unsettled> {
+        match kind {
+            Some(Kind::Fetch { name } | Kind::Move { name }) => {
+                self.portals.find(name.as_bytes(), self.queue.segment())
             }
-            _ => Some(Arc::clone(portal)),
-        };
-        Ok(source.filter(|source| source.query().is_some()))
+            _ => Ok(None),
+        }
     }
 
     /// Whether a statement of this kind may be sent now. All but plain reads wait for earlier segments.
@@ -75,9 +71,13 @@ impl Relay {
     pub(super) async fn admit(
         &mut self,
         portal: &Arc<Portal>,
-        source: Option<Arc<Portal>>,
+        cursor: Option<&Arc<Portal>>,
         ends_segment: bool,
     ) -> Result<Execution> {
+        if let Some(cursor) = cursor {
+            require_fetchable(portal, cursor)?;
+        }
+        let source = portal.source().cloned();
         let mut execution = Execution {
             portal: Some(Arc::clone(portal)),
             ..Execution::default()
@@ -121,8 +121,8 @@ impl Relay {
     ) -> Result<()> {
         let kind = &statement.verdict.kind;
         match kind {
-            // A write runs whole on its first Execute. Later ones only hand out its rows.
-            Kind::Write(_) if portal.has_run.load(Relaxed) => {}
+            // A write or a `set_config` runs whole on its first Execute. Later ones only hand out its rows.
+            Kind::Write(_) | Kind::Read { .. } if portal.has_run.load(Relaxed) => {}
             Kind::Write(_) => {
                 let alone = ends_segment && !self.ahead.in_block() && self.ahead.writes() == 0;
                 execution.write = Some(Box::new(self.admit_write(portal, statement, alone).await?));
@@ -226,6 +226,24 @@ pub fn require_room(has_room: bool, what: &str) -> Result<()> {
             "a connection can have {limit} {what}: close some"
         )))
     }
+}
+
+/// A FETCH or MOVE runs the portal that it names, past all that we do for an Execute.
+fn require_fetchable(fetch: &Portal, cursor: &Arc<Portal>) -> Result<()> {
+    let is_rebound = !fetch.has_run.load(Relaxed)
+        && matches!(fetch.kind(), Some(Kind::Fetch { .. }))
+        && !fetch
+            .fetches_from
+            .as_ref()
+            .is_some_and(|bound| Arc::ptr_eq(bound, cursor));
+    let why = if cursor.query().is_none() || !cursor.kind().is_none_or(is_plain_read) {
+        "FETCH and MOVE work only on a cursor or on the portal of a plain SELECT"
+    } else if is_rebound {
+        "the cursor was opened after this FETCH was bound"
+    } else {
+        return Ok(());
+    };
+    Err(Problem::new(Cause::StatementNotAllowed).saying(why))
 }
 
 fn is_plain_read(kind: &Kind) -> bool {

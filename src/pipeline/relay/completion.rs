@@ -86,10 +86,8 @@ impl Relay {
             return;
         };
         let Some(kind) = portal.kind() else { return };
-        if let Some(write) = execution
-            .write
-            .filter(|_| !portal.has_run.swap(true, Relaxed))
-        {
+        let has_run = portal.has_run.swap(true, Relaxed);
+        if let Some(write) = execution.write.filter(|_| !has_run) {
             self.known.note_write();
             self.work.note_write(*write, rows);
         }

@@ -82,11 +82,11 @@ impl Relay {
             send::close(&mut self.server.link.output, b'S', name);
             self.expect(Expected::Own(Own::Step));
         }
-        self.send_parse(
-            name,
-            Arc::new(Prepared::new(checked.map_err(Halt::Refused)?, types)),
-            Asker::Client,
-        );
+        let mut prepared = Prepared::new(checked.map_err(Halt::Refused)?, types);
+        prepared.cursor_hidden = self
+            .cursor_of(prepared.kind())?
+            .map_or(0, |cursor| cursor.hidden_columns());
+        self.send_parse(name, Arc::new(prepared), Asker::Client);
         Ok(())
     }
 
@@ -120,10 +120,9 @@ impl Relay {
         } else {
             Bytes::copy_from_slice(rest)
         };
-        let portal = Arc::new(Portal::new(prepared, kept));
-        let hidden = self
-            .source_of(&portal)?
-            .map_or(0, |source| source.hidden_columns());
+        let cursor = self.cursor_of(prepared.kind())?;
+        let portal = Arc::new(Portal::new(prepared, kept, cursor));
+        let hidden = portal.source().map_or(0, |source| source.hidden_columns());
         arguments.put_bind(&mut self.server.link.output, frame, hidden);
         self.portals
             .propose(portal_name, self.queue.segment(), Arc::clone(&portal));
@@ -133,35 +132,34 @@ impl Relay {
 
     async fn describe(&mut self, frame: &[u8], mut fields: Fields<'_>) -> Step {
         let (target, name) = (fields.u8()?, client_name(fields.cstr()?)?);
-        let portal = match target {
-            b'S' => self
-                .current_statement(name)
-                .await?
-                .map(|prepared| Arc::new(Portal::new(prepared, Bytes::new()))),
-            b'P' => self.find_portal(name)?,
+        let asker = Asker::Client;
+        let (prepared, hidden) = match target {
+            b'S' => {
+                let prepared = self.current_statement(name).await?;
+                let hidden = prepared.as_deref().map_or(0, Prepared::hidden_columns);
+                self.expect(Expected::Parameters {
+                    prepared: prepared.clone(),
+                    asker,
+                });
+                (prepared, hidden)
+            }
+            b'P' => {
+                let portal = self.find_portal(name)?;
+                let hidden = portal
+                    .as_ref()
+                    .and_then(Portal::source)
+                    .map_or(0, |source| source.hidden_columns());
+                let portal = portal.filter(|portal| !portal.is_cursor);
+                (portal.map(|portal| Arc::clone(&portal.prepared)), hidden)
+            }
             _ => return Err(Halt::Malformed),
         };
-        let hidden = match &portal {
-            Some(portal) => self
-                .source_of(portal)?
-                .map_or(0, |source| source.hidden_columns()),
-            None => 0,
-        };
-        let prepared = portal
-            .filter(|portal| !portal.is_cursor)
-            .map(|portal| Arc::clone(&portal.prepared));
-        if target == b'S' {
-            self.expect(Expected::Parameters {
-                prepared: prepared.clone(),
-                asker: Asker::Client,
-            });
-        }
         self.forward(
             frame,
             Expected::Columns {
                 prepared,
                 hidden,
-                asker: Asker::Client,
+                asker,
             },
         );
         Ok(())
@@ -173,7 +171,7 @@ impl Relay {
             self.forward(frame, Expected::Result(Execution::default()));
             return Ok(());
         };
-        let source = self.source_of(&portal)?;
+        let cursor = self.cursor_of(portal.kind())?;
         let next_tag = self.inbox.next_tag(&self.client);
         let commits_writes =
             matches!(portal.kind(), Some(Kind::Commit { .. })) && self.ahead.writes() > 0;
@@ -185,7 +183,7 @@ impl Relay {
         }
         let ends_segment = next_tag == Some(b'S');
         let mut execution = self
-            .admit(&portal, source, ends_segment)
+            .admit(&portal, cursor.as_ref(), ends_segment)
             .await
             .map_err(|problem| {
                 Halt::Refused(Box::new(Refusal {

@@ -22,6 +22,8 @@ pub struct Prepared {
     pub shape: OnceLock<u32>,
     /// The shape that the client was told before we prepared other text under its name.
     pub promised_shape: Option<u32>,
+    /// Postgres describes a FETCH by the cursor that it named when it was parsed.
+    pub cursor_hidden: usize,
 }
 
 pub struct Portal {
@@ -30,6 +32,8 @@ pub struct Portal {
     arguments: Bytes,
     /// It was made by the DECLARE in `prepared`, and runs that statement's query.
     pub is_cursor: bool,
+    /// The read that this FETCH named when it was bound.
+    pub fetches_from: Option<Arc<Portal>>,
     pub has_run: AtomicBool,
     pub rows_read: AtomicU64,
     /// A cursor WITH HOLD whose transaction has committed.
@@ -54,6 +58,7 @@ impl Prepared {
             described_types: OnceLock::new(),
             shape: OnceLock::new(),
             promised_shape: None,
+            cursor_hidden: 0,
         }
     }
 
@@ -65,6 +70,7 @@ impl Prepared {
             described_types: self.described_types.clone(),
             shape: self.shape.clone(),
             promised_shape: self.promised_shape,
+            cursor_hidden: self.cursor_hidden,
         }
     }
 
@@ -73,6 +79,7 @@ impl Prepared {
         let promised_shape = self.promised_shape.or(self.shape.get().copied());
         Self {
             promised_shape,
+            cursor_hidden: self.cursor_hidden,
             ..Self::new(statement, self.types().to_vec())
         }
     }
@@ -81,6 +88,15 @@ impl Prepared {
         self.statement
             .as_ref()
             .map(|statement| &statement.verdict.kind)
+    }
+
+    pub fn hidden_columns(&self) -> usize {
+        match &self.statement {
+            Some(read) if matches!(read.verdict.kind, Kind::Read { .. }) => {
+                read.verdict.hidden_columns()
+            }
+            _ => self.cursor_hidden,
+        }
     }
 
     pub fn types(&self) -> &[u32] {
@@ -98,8 +114,10 @@ impl Prepared {
 }
 
 impl Portal {
-    pub fn new(prepared: Arc<Prepared>, arguments: Bytes) -> Self {
+    pub fn new(prepared: Arc<Prepared>, arguments: Bytes, cursor: Option<Arc<Self>>) -> Self {
+        let is_fetch = matches!(prepared.kind(), Some(Kind::Fetch { .. }));
         Self {
+            fetches_from: cursor.filter(|cursor| is_fetch && cursor.query().is_some()),
             prepared,
             arguments,
             is_cursor: false,
@@ -116,6 +134,7 @@ impl Portal {
             ..Self::new(
                 Arc::clone(&self.prepared),
                 Bytes::copy_from_slice(&self.arguments),
+                None,
             )
         }
     }
@@ -134,6 +153,12 @@ impl Portal {
         self.statement().filter(|statement| {
             self.is_cursor || matches!(statement.verdict.kind, Kind::Read { .. })
         })
+    }
+
+    /// The portal whose read gives this one's rows.
+    pub fn source(self: &Arc<Self>) -> Option<&Arc<Self>> {
+        self.query()
+            .map_or(self.fetches_from.as_ref(), |_| Some(self))
     }
 
     pub fn tracked(&self) -> &[Tracked] {

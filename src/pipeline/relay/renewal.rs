@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-
 use super::Relay;
 use super::extended::{Halt, Step};
-use super::prepared::{Portal, Prepared};
+use super::prepared::Prepared;
 use super::queue::{Asker, Expected, Own};
 use crate::rules::Statement;
 use crate::upstream::send;
@@ -76,7 +74,7 @@ impl Relay {
             return Ok(());
         }
         if !self.queue.awaits_description() {
-            let hidden = Portal::new(Arc::clone(prepared), Bytes::new()).hidden_columns();
+            let hidden = prepared.hidden_columns();
             let (prepared, asker) = (Some(Arc::clone(prepared)), Asker::Relay);
             send::describe(&mut self.server.link.output, b'S', name);
             self.expect(Expected::Parameters {

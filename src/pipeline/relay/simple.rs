@@ -81,16 +81,10 @@ impl Relay {
     }
 
     fn may_send_all(&mut self, statements: &VecDeque<Statement>) -> bool {
-        // A FETCH may name a portal that an earlier segment is still binding.
-        statements
-            .iter()
-            .all(|statement| match &statement.verdict.kind {
-                Kind::Fetch { name } => self
-                    .portals
-                    .find(name.as_bytes(), self.queue.segment())
-                    .is_ok(),
-                kind => self.may_send(Some(kind)),
-            })
+        statements.iter().all(|statement| {
+            let kind = Some(&statement.verdict.kind);
+            self.cursor_of(kind).is_ok() && self.may_send(kind)
+        })
     }
 
     async fn add_statement(
@@ -105,12 +99,10 @@ impl Relay {
         } else {
             Box::pin(self.check_again(&statement)).await?
         };
-        let portal = Arc::new(Portal::new(
-            Arc::new(Prepared::new(statement, Vec::new())),
-            Bytes::new(),
-        ));
-        let source = self.source_of(&portal).unwrap_or_default();
-        let admitted = self.admit(&portal, source, last).await;
+        let prepared = Arc::new(Prepared::new(statement, Vec::new()));
+        let cursor = self.cursor_of(prepared.kind()).unwrap_or_default();
+        let portal = Arc::new(Portal::new(prepared, Bytes::new(), cursor.clone()));
+        let admitted = self.admit(&portal, cursor.as_ref(), last).await;
         let mut execution = admitted.map_err(|problem| Refusal {
             problem,
             subject: Subject::of(&portal),
