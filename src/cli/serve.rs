@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use nix::libc::rlim_t;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -19,6 +21,8 @@ use crate::{mcp, pages, wire};
 
 /// Well inside the time that `basalt init` waits for engines to catch up.
 const RELOAD_EVERY: Duration = Duration::from_millis(200);
+/// The most that macOS grants.
+const OPEN_FILES: rlim_t = 10_240;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,6 +60,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let untrusted = agents.any(|agent| agent.operated_by == OperatedBy::Agent);
     let with_pages = !args.no_pages && (!untrusted || args.dev_local_pages);
     let shutdown = on_stop_signal()?;
+    raise_file_limit()?;
     wire::check_tls(&config)?;
     let proxy = bind(config.listen, "--listen").await?;
     let pages = if with_pages {
@@ -114,7 +119,14 @@ pub async fn serve(
     proxy.and(pages)
 }
 
-pub async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
+/// A client costs two files, and many systems allow a process only 256 or 1,024 unless it asks.
+fn raise_file_limit() -> Result<()> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let wanted = soft.max(hard.min(OPEN_FILES));
+    Ok(setrlimit(Resource::RLIMIT_NOFILE, wanted, hard)?)
+}
+
+async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
     match TcpListener::bind(address).await {
         Err(error) if error.kind() == ErrorKind::AddrInUse => bail!(
             "{address} is in use. If that is not another `basalt serve`, choose a free port: \
