@@ -91,7 +91,8 @@ impl Postgres {
 
     pub fn superuser_url(&self, database: &str) -> String {
         format!(
-            "postgres://postgres:{}@127.0.0.1:{}/{database}", Self::SUPERUSER_PASSWORD,
+            "postgres://postgres:{}@127.0.0.1:{}/{database}",
+            Self::SUPERUSER_PASSWORD,
             self.port
         )
     }

@@ -128,7 +128,7 @@ fn a_key_stays_while_changing_it_back_would_drag_a_persons_row_along() {
 fn a_broken_constraint_skips_only_its_row_and_gives_only_the_sqlstate() {
     let mut scene = Scene::new(PETS);
     let run = scene.run(&[
-        "update owners set name = name || '!'",
+        "update owners set name = name || '!' where id <> 2",
         "delete from pets where id = 3",
     ]);
     scene

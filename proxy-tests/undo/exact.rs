@@ -106,4 +106,10 @@ fn identity_keys_return_and_generated_columns_are_recomputed() {
         scene.app.rows("select * from items order by id"),
         ["1|5|10", "2|7|14"]
     );
+
+    let run = scene.run(&[
+        "update items set id = default where id = 1",
+        "update items set price = 8 where id = 2",
+    ]);
+    assert_eq!(scene.skips(&run), [r#"public.items {"id":3} CONSTRAINT"#]);
 }

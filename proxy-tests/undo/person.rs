@@ -239,10 +239,7 @@ fn a_person_undoes_a_task_across_agents_and_no_agent_sees_the_others_rows() {
     command.wait().ok();
     assert_eq!(scene.snapshot(), before);
     let history = scene.mcp.call("run_history", run);
-    assert!(
-        !history.to_string().contains("public.plans"),
-        "{history:#}"
-    );
+    assert!(!history.to_string().contains("public.plans"), "{history:#}");
 
     let undo = text(&items(&history)[0]["changeId"]);
     let mut redo = Process::spawn(

@@ -132,11 +132,13 @@ fn undo_works_after_a_dump_is_restored_to_a_new_cluster() {
     Database::on(&new, PEOPLE);
     let dump = scratch_dir().join("dump.sql");
     let (from, to) = (old.superuser_url("postgres"), new.superuser_url("postgres"));
-    run(pg_command("pg_dumpall").env("PGPASSWORD", Postgres::SUPERUSER_PASSWORD)
+    run(pg_command("pg_dumpall")
+        .env("PGPASSWORD", Postgres::SUPERUSER_PASSWORD)
         .args(["--dbname", &from, "--file"])
         .arg(&dump))
     .ok();
-    run(pg_command("psql").env("PGPASSWORD", Postgres::SUPERUSER_PASSWORD)
+    run(pg_command("psql")
+        .env("PGPASSWORD", Postgres::SUPERUSER_PASSWORD)
         .args([&to, "--quiet", "--file"])
         .arg(&dump))
     .ok();

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Scene, WRITE_ALL, cause};
+use super::{Scene, cause};
 use crate::harness::{Sql, Stack};
 
 const STAMPED: &str = "
@@ -164,11 +164,11 @@ fn an_audit_trigger_runs_for_the_undo_and_not_for_its_preview() {
 
 #[test]
 fn a_connection_with_temporary_objects_cannot_start_an_undo() {
-    let mut scene = Scene::of(Stack::serving(AUDITED, WRITE_ALL));
+    let mut scene = Scene::of(Stack::serving(AUDITED, "--write leads"));
     let run = scene.run(&["update leads set state = 'won'"]);
     let scope = json!({ "kind": "RUN", "id": run["runId"] });
     let preview = format!("select basalt.preview_revert('{scope}', 0, 10)");
-    assert_eq!(scene.direct.json(&preview)["rows"], 2);
+    assert_eq!(scene.direct.json(&preview)["rows"], 1);
 
     scene.direct.run("create temp table audit (state text)");
 

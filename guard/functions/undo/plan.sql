@@ -126,6 +126,25 @@ begin
 end
 $$;
 
+-- No UPDATE can give a GENERATED ALWAYS identity column its old value, and the writer leaves it out.
+create or replace function basalt_guard.undo_skip_renumbered(revert basalt_guard.reverts) returns void
+language plpgsql as $$
+declare
+  identity record;
+begin
+  for identity in
+    select s.shape_id, c.place
+    from (select distinct l.shape_id from basalt_guard.revert_lines l where l.revert_id = revert.id) s,
+      basalt_guard.column_facts(s.shape_id) c
+    where c.identity = 'a'
+  loop
+    update basalt_guard.revert_lines l set conflict = 'CONSTRAINT', sql_state = '428C9'
+    where l.revert_id = revert.id and l.shape_id = identity.shape_id and l.conflict is null
+      and l.live[identity.place] <> l.target[identity.place];
+  end loop;
+end
+$$;
+
 -- Lines whose key another row holds and will go on holding.
 create or replace function basalt_guard.undo_taken_keys(revert basalt_guard.reverts, lines integer[])
 returns setof basalt_guard.undo_skip language plpgsql set enable_nestloop = off as $$
@@ -201,6 +220,7 @@ begin
   revert.indivisible := false;
   revert.lines := basalt_guard.undo_insert_lines(revert);
   perform basalt_guard.undo_skip_unwanted(revert);
+  perform basalt_guard.undo_skip_renumbered(revert);
   perform basalt_guard.undo_skip_lines(revert.id,
     array(select s from basalt_guard.undo_taken_keys(revert, basalt_guard.undo_open_lines(revert)) s));
 

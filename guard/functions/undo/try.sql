@@ -70,7 +70,8 @@ language sql stable as $$
 $$;
 
 -- Writes the lines under `change_id`. They stay written only if none is skipped and `purpose` is
--- not TRIAL. For a PART of a plan it gives up at the first failure, which the other parts may cure.
+-- not TRIAL. For a PART of a plan it gives up at the first failure or trigger's write, since
+-- the other parts may bear on those.
 -- `triggered` tells whether the application's triggers wrote to the plan's tables.
 create or replace function basalt_guard.undo_try(
   revert basalt_guard.reverts, lines integer[], change_id uuid, purpose text,
@@ -96,7 +97,9 @@ begin
     select distinct r.table_id from basalt_guard.row_changes r where r.change_id = undo_try.change_id and r.origin = 'TRIGGER');
   triggered := written_by_triggers <> '{}' and exists (
     select from basalt_guard.revert_lines l where l.revert_id = revert.id and l.table_id = any (written_by_triggers));
-  if triggered and skips = '{}' then
+  if triggered and purpose = 'PART' then
+    skips := array[basalt_guard.undo_skip_for(lines[1], 'CASCADE')];
+  elsif triggered and skips = '{}' then
     skips := basalt_guard.undo_left_to_triggers(revert.id, change_id, lines);
   end if;
 

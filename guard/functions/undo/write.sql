@@ -102,65 +102,6 @@ begin
 end
 $$;
 
--- The agent's own writes to these rows, newest first, each turned round. A line whose images
--- were put together from several sources has just one step.
-create or replace function basalt_guard.undo_retraced(revert_id uuid, lines integer[])
-returns table (step basalt_guard.undo_step, ends_change boolean) language sql stable as $$
-  select e.step, lead(e.change_id) over newest_first is distinct from e.change_id
-  from (
-    select e.seq, e.change_id, case when e.as_recorded
-      then (l.line, l.shape_id, case when e.op <> 'DELETE' then e.key end,
-        case when e.op <> 'INSERT' then coalesce(e.old_key, e.key) end, e.before)::basalt_guard.undo_step
-      else (l.line, l.shape_id, l.key, l.target_key, l.target)::basalt_guard.undo_step end step
-    from basalt_guard.revert_lines l, lateral (
-      select r.*, min(r.seq) over () first_seq, bool_and(r.shape_id = l.shape_id and l.own_places is null) over () as_recorded
-      from basalt_guard.undo_events(l.change_ids, l.seqs) r
-    ) e
-    where l.revert_id = undo_retraced.revert_id and l.line = any (lines) and (e.as_recorded or e.seq = e.first_seq)
-  ) e
-  window newest_first as (order by e.seq desc) order by e.seq desc
-$$;
-
--- Joins the steps of each line into one.
-create or replace function basalt_guard.undo_joined(steps basalt_guard.undo_step[]) returns basalt_guard.undo_step[]
-language sql immutable as $$
-  select array(
-    select distinct on (s.line)
-      (s.line, s.shape_id, first_value(s.key) over (partition by s.line order by s.ordinality),
-        s.target_key, s.target)::basalt_guard.undo_step
-    from unnest(steps) with ordinality s order by s.line, s.ordinality desc)
-$$;
-
--- Goes back the way the agent came, which is how two unique values trade places. Steps that
--- fail are tried again together with the next ones. Writes all of the lines or none.
-create or replace function basalt_guard.undo_retrace(revert_id uuid, change_id uuid, lines integer[], row_by_row boolean)
-returns boolean language plpgsql as $$
-declare
-  max_failures constant integer := 32;
-  failures integer := 0;
-  retraced record;
-  stretch basalt_guard.undo_step[] := array[]::basalt_guard.undo_step[];
-begin
-  for retraced in select * from basalt_guard.undo_retraced(revert_id, lines) loop
-    stretch := array_append(stretch, retraced.step);
-    continue when not (retraced.ends_change or row_by_row and cardinality(stretch) <= max_failures);
-    if basalt_guard.undo_attempt(revert_id, change_id, basalt_guard.undo_joined(stretch)) is null then
-      stretch := '{}';
-      failures := 0;
-    elsif retraced.ends_change then
-      failures := failures + 1;
-      exit when failures > max_failures;
-    end if;
-  end loop;
-  if stretch <> '{}' then
-    raise exception 'roll back' using errcode = 'BS099';
-  end if;
-  return true;
-exception when sqlstate 'BS099' then
-  return false;
-end
-$$;
-
 -- Of lines that failed alone, groups that may work together: those that wait for one another's
 -- keys, and those that clash on unique values and were written at the same time.
 create or replace function basalt_guard.undo_knots(revert_id uuid, skips basalt_guard.undo_skip[])
@@ -192,15 +133,14 @@ begin
     failure := basalt_guard.undo_attempt(revert_id, change_id, basalt_guard.undo_steps(revert_id, change_id, lines, again));
     exit when failure is null;
     -- Only before anything is written is every step of the way back sure to be free.
-    exit when skips is null and not again and failure in ('23505', '23P01') and (
-      basalt_guard.undo_retrace(revert_id, change_id, lines, false) or basalt_guard.undo_retrace(revert_id, change_id, lines, true));
+    exit when skips is null and not again and failure in ('CASCADE', '23001', '23503', '23505', '23P01')
+      and basalt_guard.undo_took_steps(revert_id, lines) and basalt_guard.undo_retrace(revert_id, change_id, lines);
 
     skips := basalt_guard.undo_split(revert_id, change_id, lines, again, failure);
     untied := '{}';
     if cardinality(skips) = cardinality(lines) then
       for knot in select * from basalt_guard.undo_knots(revert_id, skips) where not again loop
-        if basalt_guard.undo_attempt(revert_id, change_id, basalt_guard.undo_steps(revert_id, change_id, knot, false)) is null
-            or basalt_guard.undo_retrace(revert_id, change_id, knot, true) then
+        if basalt_guard.undo_retrace(revert_id, change_id, knot) then
           untied := untied || knot;
         end if;
       end loop;
@@ -213,6 +153,6 @@ begin
       select s.line from unnest(skips) with ordinality s
       where s.line not in (select unnest(untied)) order by s.ordinality desc);
   end loop;
-  return '{}';
+  return array[]::basalt_guard.undo_skip[];
 end
 $$;

@@ -10,6 +10,7 @@ use crate::pipeline::argument;
 use crate::problem::{Cause, Fact, Problem, Result};
 
 const MAX_FILTER_ENTRIES: usize = 20;
+const LOCK_NOT_AVAILABLE: &str = "55P03";
 
 /// As JSON: `{"scope": "RUN", "scopeId": "…"}`.
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -93,6 +94,9 @@ fn filter(name: &str, entries: Option<Vec<String>>) -> Result<Option<Vec<String>
 /// Adds what the next steps of an undo's error need, and tells its timeout from a read's.
 pub(super) fn in_scope(problem: Problem, kind: ScopeKind, id: Uuid) -> Problem {
     let problem = match problem.cause() {
+        Cause::TimeLimit if problem.sql_state() == LOCK_NOT_AVAILABLE => problem
+            .because(Cause::RevertTimeLimit)
+            .saying("another transaction has locked a row or table that the undo needs"),
         Cause::TimeLimit => problem.because(Cause::RevertTimeLimit),
         _ => problem,
     };
