@@ -84,7 +84,7 @@ $$;
 -- Rows that ended as they began are left out.
 create or replace function basalt_guard.undo_rows(table_id integer, changes uuid[], undone int8multirange)
 returns setof basalt_guard.undo_row language sql stable set enable_nestloop = off as $$
-  with events as (
+  with events as materialized (
     select r.seq, r.change_id, r.shape_id, r.origin, r.key, r.old_key, r.before, r.after, r.pruned, r.concealed,
       r.op, r.seq <@ undone is_undone,
       -- Nothing ties two changes of a keyless table to one row.
@@ -93,11 +93,13 @@ returns setof basalt_guard.undo_row language sql stable set enable_nestloop = of
     from basalt_guard.row_changes r
     left join basalt_guard.undo_row_ids(undo_rows.table_id, changes, undone) ids on ids.seq = r.seq
     where r.change_id = any (changes) and r.table_id = undo_rows.table_id
+  ), repeated as materialized (
+    select row_id from events group by row_id having count(*) > 1
   ), ordered as (
     select e.*, lag(e.after) over turns previous, first_value(e.is_undone) over turns all_undone,
       lag(e.is_undone) over turns is distinct from e.is_undone is_first,
       lead(e.is_undone) over turns is distinct from e.is_undone is_last
-    from events e window turns as (partition by e.row_id order by e.is_undone, e.seq)
+    from events e join repeated using (row_id) window turns as (partition by e.row_id order by e.is_undone, e.seq)
   ), folded as (
     select
       max(coalesce(old_key, key)) filter (where is_first and op <> 'INSERT') first_key,
@@ -115,6 +117,12 @@ returns setof basalt_guard.undo_row language sql stable set enable_nestloop = of
       array_agg(change_id) change_ids,
       array_agg(seq) seqs
     from ordered where is_undone = all_undone group by row_id
+    union all
+    -- Most rows were changed once, and need no sorting.
+    select case when op <> 'INSERT' then coalesce(old_key, key) end, case when op <> 'DELETE' then key end,
+      before, after, array[shape_id, shape_id], true, is_undone, pruned, concealed,
+      origin <> 'STATEMENT', origin = 'TRIGGER', origin = 'TRIGGER', array[change_id], array[seq]
+    from events e where not exists (select from repeated m where m.row_id = e.row_id)
   )
   select * from folded f
   where not (f.unbroken and not f.pruned and f.before is not distinct from f.after)

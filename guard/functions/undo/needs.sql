@@ -37,7 +37,7 @@ begin
   for fk in
     select * from basalt_guard.undo_foreign_keys(array(
       select distinct l.shape_id from basalt_guard.revert_lines l
-      where l.revert_id = undo_key_needs.revert_id and l.line = any (lines)))
+      where l.revert_id = undo_key_needs.revert_id and l.line = any (lines) and l.conflict is distinct from 'SCHEMA_CHANGED'))
   loop
     return query execute format($sql$
       with side as not materialized (

@@ -27,7 +27,7 @@ declare
   shape constant basalt_guard.shapes := basalt_guard.current_shape(table_id);
 begin
   return query execute format($sql$
-    select null::uuid, null::integer, $1, ($5).id,
+    select null::uuid, null::integer, $1, case when r.shape_ids <@ $6 then ($5).id else r.shape_ids[2] end,
       case when r.last_key is null then 'INSERT' when verdict.target_key is null then 'DELETE' else 'UPDATE' end,
       r.last_key, verdict.target_key, found.live, verdict.target,
       verdict.own_places, verdict.changed_places, verdict.own_columns_possible,
@@ -40,9 +40,10 @@ begin
     from basalt_guard.undo_rows($1, $2, $3) r,
       lateral (select case when r.shape_ids <@ $6 then (%s) end live offset 0) found,
       lateral (select case
+        when not r.shape_ids <@ $6 then 'SCHEMA_CHANGED'
         when r.undone then 'ALREADY_REVERTED'
         when r.pruned then 'VALUES_PRUNED'
-        when not r.shape_ids <@ $6 or r.last_key = '{}' then 'SCHEMA_CHANGED' end conflict) barred,
+        when r.last_key = '{}' then 'SCHEMA_CHANGED' end conflict) barred,
       lateral (select case
         when barred.conflict is not null then
           (barred.conflict, r.first_key, null, null, null, false, 0)::basalt_guard.undo_verdict
@@ -70,8 +71,10 @@ $$;
 
 -- Names a row from one plan to the next without giving away its key.
 create or replace function basalt_guard.undo_row_id(line basalt_guard.revert_lines) returns text
-language sql immutable as $$
-  select (select max(seq) from unnest(line.seqs) seq)::text
+language plpgsql immutable as $$
+begin
+  return (select max(seq) from unnest(line.seqs) seq)::text;
+end
 $$;
 
 -- Numbers the lines so that foreign keys are met batch by batch: inserts from the parents down,
@@ -198,12 +201,13 @@ language sql immutable as $$
   select coalesce(range_agg(int4range(line, line + 1)), '{}') from unnest(lines) line
 $$;
 
--- Covers all that a person is shown. Keyed, because it also covers what the agent may not read.
+-- A line's values follow from the row changes that it names, unless someone else wrote to the row.
+-- Keyed, because it also covers what the agent may not read.
 create or replace function basalt_guard.undo_digest(revert_id uuid) returns text
 language sql stable as $$
-  select basalt_guard.keyed_hash(encode(sha256(coalesce(string_agg(
-    sha256(record_send((l.table_id, l.key, l.target_key, l.live, l.target, l.own_places, l.conflict))),
-    '' order by l.line), '')), 'hex'), 'undo plan')
+  select basalt_guard.keyed_hash(coalesce(string_agg(
+    concat(l.seqs, l.conflict, case when l.changed_places is not null then sha256(record_send((l.live, l.target))) end),
+    ' ' order by l.line), ''), 'undo plan')
   from basalt_guard.revert_lines l where l.revert_id = undo_digest.revert_id
 $$;
 

@@ -25,6 +25,8 @@ create or replace function basalt_guard.revert_status(revert basalt_guard.revert
   select case
     when revert.finished_at is not null then 'APPLIED'
     when revert.stale_at is not null then 'STALE'
+    -- The last batch committed just after `revert` was read.
+    when status = 'SPENT' then 'APPLYING'
     when status <> 'SIGNED' then status
     when r.choice is distinct from basalt_guard.revert_choice(revert) then 'STALE'
     when basalt_guard.revert_deadline(r) <= clock_timestamp() then 'EXPIRED'
@@ -97,48 +99,70 @@ create or replace function basalt_guard.revert_summary(id uuid) returns jsonb la
 $$;
 
 create or replace function basalt_guard.show_outcome(revert basalt_guard.reverts, line basalt_guard.revert_lines)
-returns jsonb language sql stable as $$
-  select jsonb_build_object('line', line.line,
+returns jsonb language plpgsql stable as $$
+begin
+  return jsonb_build_object('line', line.line,
     'conflict', basalt_guard.shown_conflict(line.conflict), 'sqlState', line.sql_state,
     'outcome', case when revert.intent is null then null when line.conflict is not null then 'SKIPPED'
       when line.line <@ revert.pending then 'PENDING' else 'RESTORED' end,
     'batch', case when not line.line <@ revert.pending then
-      (select b.batch from basalt_guard.revert_batches b where b.revert_id = revert.id and line.line <@ b.lines) end)
+      (select b.batch from basalt_guard.revert_batches b where b.revert_id = revert.id and line.line <@ b.lines) end);
+end
+$$;
+
+-- A shape as one agent may see it. Looked up once for a run of lines, not for each.
+create or replace function basalt_guard.undo_view_of(shape_id integer, agent text) returns basalt_guard.undo_view
+language sql stable as $$
+  select s.id, a.name, basalt_guard.table_name(s.table_id), array(
+      select case when c.readable and c.generated <> 'v' then c.name end
+      from basalt_guard.column_facts(s.id, a.role_name) c order by c.place),
+    s.base_types, s.key_positions
+  from basalt_guard.shapes s, basalt_guard.agents a where s.id = shape_id and a.name = agent
+$$;
+
+-- Null if none of the cells is readable. Null `places` means all.
+create or replace function basalt_guard.show_cells(view basalt_guard.undo_view, image text[], places integer[])
+returns jsonb language plpgsql immutable as $$
+begin
+  return (
+    select jsonb_object_agg(c.name, basalt_guard.show_cell(c.cell, c.base_type))
+    from unnest(view.readable_names, view.base_types, image) with ordinality c (name, base_type, cell, place)
+    where image is not null and c.name is not null and (places is null or c.place = any (places)));
+end
 $$;
 
 -- Shows only values that the agent itself wrote over or left. What someone else has put in a row
 -- since may be hidden from the agent by row-level security, so only its column is named.
-create or replace function basalt_guard.show_line(revert basalt_guard.reverts, line basalt_guard.revert_lines)
+create or replace function basalt_guard.show_line(line basalt_guard.revert_lines, view basalt_guard.undo_view)
 returns jsonb language plpgsql stable as $$
 declare
-  reader constant name := (select a.role_name from basalt_guard.agents a where a.name = basalt_guard.undo_line_agent(line));
   address constant text[] := coalesce(line.key, line.target_key);
-  key_shape constant integer := (
-    select e.shape_id from basalt_guard.undo_events(line.change_ids, line.seqs) e order by e.seq desc limit 1);
-  key constant jsonb := basalt_guard.show_key(
-    case when line.conflict = 'SCHEMA_CHANGED' then key_shape else line.shape_id end, address, line.concealed, reader);
-  shown text[];
-  unshown text[];
-  changed text[];
+  keyed text[] := array_fill(null::text, array[cardinality(view.readable_names)]);
+  key jsonb;
   row_now jsonb;
   row_set jsonb;
 begin
-  select array_agg(c.name) filter (where line.own_places is null or c.place = any (line.own_places)),
-    coalesce(array_agg(c.name) filter (where c.place <> all (line.own_places)), '{}'),
-    array_agg(c.name) filter (where c.place = any (line.changed_places))
-  into shown, unshown, changed
-  from basalt_guard.column_facts(line.shape_id, reader) c where c.readable and not line.concealed;
-  if line.conflict is null or line.conflict in ('KEPT', 'CASCADE', 'CONSTRAINT', 'KEY_TAKEN') then
-    row_now := basalt_guard.show_row(line.shape_id, line.live, line.concealed, reader) - unshown;
-    row_set := basalt_guard.show_row(line.shape_id, line.target, line.concealed, reader) - unshown;
+  if line.concealed then
+    view.readable_names := keyed;
   end if;
-  return basalt_guard.show_outcome(revert, line) || jsonb_build_object(
+  if array_position(basalt_guard.pick(view.readable_names, view.key_positions), null) is null then
+    for nth in 1..cardinality(view.key_positions) loop
+      keyed[view.key_positions[nth]] := address[nth];
+    end loop;
+    key := basalt_guard.show_cells(view, keyed, view.key_positions);
+  end if;
+  if line.conflict is null or line.conflict in ('KEPT', 'CASCADE', 'CONSTRAINT', 'KEY_TAKEN') then
+    row_now := basalt_guard.show_cells(view, line.live, line.own_places);
+    row_set := basalt_guard.show_cells(view, line.target, line.own_places);
+  end if;
+  return jsonb_build_object(
     'rowId', basalt_guard.undo_row_id(line), 'action', case when line.conflict is null then 'RESTORE' else 'SKIP' end,
-    'op', line.op, 'table', basalt_guard.table_name(line.table_id), 'key', key, 'now', row_now, 'set', row_set,
-    'columns', coalesce(case when coalesce(row_now, row_set) is not null then shown end, '{}'),
-    'changedColumns', coalesce(changed, '{}'), 'ownColumns', line.own_columns_possible, 'cascaded', line.cascaded,
+    'op', line.op, 'table', view.table_name, 'key', key, 'now', row_now, 'set', row_set,
+    'columns', array(select name from unnest(view.readable_names) name where coalesce(row_now, row_set) ? name),
+    'changedColumns', array_remove(basalt_guard.pick(view.readable_names, coalesce(line.changed_places, '{}')), null),
+    'ownColumns', line.own_columns_possible, 'cascaded', line.cascaded,
     'changeIds', array(select distinct id from unnest(line.change_ids) id order by id desc limit 20),
-    'redacted', key is null and shown is null,
+    'redacted', array_remove(view.readable_names, null) = '{}',
     'rowHash', case when key is null then basalt_guard.keyed_hash(concat(line.table_id, address, line.target)) end);
 end
 $$;
@@ -154,6 +178,8 @@ declare
   items jsonb[] := array[]::jsonb[];
   bytes bigint := 0;
   next_line integer;
+  reader text;
+  view basalt_guard.undo_view;
 begin
   for line in
     select * from basalt_guard.revert_lines l
@@ -165,7 +191,11 @@ begin
       next_line := (items[cardinality(items)] -> 'line')::integer;
       exit;
     end if;
-    items := array_append(items, basalt_guard.show_line(revert, line));
+    reader := case when cardinality(revert.agents) = 1 then revert.agent else basalt_guard.undo_line_agent(line) end;
+    if (view.shape_id, view.agent) is distinct from (line.shape_id, reader) then
+      view := basalt_guard.undo_view_of(line.shape_id, reader);
+    end if;
+    items := array_append(items, basalt_guard.show_outcome(revert, line) || basalt_guard.show_line(line, view));
     bytes := bytes + pg_column_size(items[cardinality(items)]);
   end loop;
   return basalt_guard.show_revert(revert) - 'request' || revert.overview || jsonb_build_object(

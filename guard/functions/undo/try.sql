@@ -1,5 +1,12 @@
 -- One transaction's worth of an undo, with the application's triggers running beside it.
 
+create or replace function basalt_guard.undo_triggered_tables(change_id uuid) returns integer[]
+language sql stable as $$
+  select array(
+    select distinct r.table_id from basalt_guard.row_changes r
+    where r.change_id = undo_triggered_tables.change_id and r.origin = 'TRIGGER')
+$$;
+
 -- Of `lines`, those whose row a trigger has since moved off its target.
 create or replace function basalt_guard.undo_disturbed(revert_id uuid, change_id uuid, lines integer[], since_seq bigint)
 returns integer[] language sql stable set enable_nestloop = off as $$
@@ -49,7 +56,7 @@ declare
   since_seq bigint := 0;
 begin
   for _ in 1..max_rounds loop
-    exit when skips <> '{}';
+    exit when skips <> '{}' or derived = '{}' and basalt_guard.undo_triggered_tables(change_id) = '{}';
     derived := array(
       select unnest(derived) union select unnest(basalt_guard.undo_disturbed(revert_id, change_id, lines, since_seq)) order by 1);
     exit when derived = '{}';
@@ -93,8 +100,7 @@ begin
       where failure is not null);
   end if;
 
-  written_by_triggers := array(
-    select distinct r.table_id from basalt_guard.row_changes r where r.change_id = undo_try.change_id and r.origin = 'TRIGGER');
+  written_by_triggers := basalt_guard.undo_triggered_tables(change_id);
   triggered := written_by_triggers <> '{}' and exists (
     select from basalt_guard.revert_lines l where l.revert_id = revert.id and l.table_id = any (written_by_triggers));
   if triggered and purpose = 'PART' then

@@ -40,7 +40,7 @@ create table basalt_guard.revert_lines (
   revert_id uuid not null,
   line integer not null,
   table_id integer not null,
-  shape_id integer,
+  shape_id integer not null,
   op text not null,
   -- Where the row is and will be, and what it holds and will hold. Null where there is no row.
   key text[] collate "C",
@@ -139,3 +139,13 @@ create type basalt_guard.undo_skip as (line integer, conflict text, sql_state te
 
 -- `dependent` may be restored only if `needed` is, which may be the row that caused its change.
 create type basalt_guard.undo_need as (dependent integer, needed integer, is_cause boolean);
+
+-- What one agent may see of a shape. A column that it may not read has no name.
+create type basalt_guard.undo_view as (
+  shape_id integer,
+  agent text,
+  table_name text,
+  readable_names text[],
+  base_types text[],
+  key_positions integer[]
+);
