@@ -103,6 +103,33 @@ fn the_agents_code_does_not_run_in_a_cascade_as_the_tables_owner() {
 }
 
 #[test]
+fn an_undo_lends_its_rights_to_nothing_of_the_agents() {
+    let schema = format!(
+        "{CRM} create table audit (who text);
+         create function audit() returns trigger language plpgsql as
+           $$ begin if new.score < old.score then insert into audit values (current_user); end if; return null; end $$;
+         create trigger audit after update on leads for each row execute function audit();"
+    );
+    let mut guard = Guarded::new(&schema, CRM_GRANTS);
+    guard.allow_temporary_objects();
+    guard.agent.run(&touch(1));
+    let run = guard.agent.value("show basalt.connection_run");
+    let preview =
+        format!(r#"select basalt.preview_revert('{{"kind": "RUN", "id": "{run}"}}', 0, 10)"#);
+    assert_eq!(guard.agent.json(&preview)["rows"], 1);
+
+    let after_a_write = format!("update leads set score = 1 where id = 2; {preview}");
+    assert_eq!(guard.refusal(&after_a_write), NOT_ALLOWED);
+    guard.agent.run(
+        "create temp table audit (who text); create temp sequence calls;
+         create function pg_temp.mine() returns trigger language plpgsql as $$ begin perform nextval('pg_temp.calls'); return new; end $$;
+         create trigger mine before insert on audit for each row execute function pg_temp.mine()",
+    );
+    assert_eq!(guard.refusal(&preview), NOT_ALLOWED);
+    assert_eq!(guard.agent.value("select is_called from calls"), "f");
+}
+
+#[test]
 fn the_application_is_neither_stopped_nor_recorded() {
     let stack = Stack::new(CRM);
     let application = format!("shop_{}", stack.agent);

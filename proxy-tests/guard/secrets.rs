@@ -65,6 +65,15 @@ fn a_row_that_policies_hide_stays_hidden_when_its_origin_is_forged() {
     let effect = guard.effect(&format!("set local basalt.pending = 99; {DELETE}"));
     assert!(!effect.contains("classified"), "{effect}");
     assert!(guard.effect("delete from posts").contains("Hello"));
+
+    guard
+        .admin
+        .run("create policy delete_any on posts for delete using (true)");
+    let effect = guard.effect("delete from posts");
+    assert!(
+        effect.contains("Delete 2 rows") && !effect.contains("classified"),
+        "{effect}"
+    );
 }
 
 #[test]

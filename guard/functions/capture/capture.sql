@@ -78,7 +78,7 @@ $$;
 create or replace function basalt_guard.capture() returns trigger
 language plpgsql security definer
 set search_path = pg_catalog, pg_temp set timezone = 'UTC' set datestyle = 'ISO, YMD' set intervalstyle = 'postgres'
-set extra_float_digits = 3 set bytea_output = 'hex' set lc_monetary = 'C' set client_min_messages = warning
+set extra_float_digits = 3 set bytea_output = 'hex' set lc_monetary = 'C'
 set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
   facts basalt_guard.capture_facts;

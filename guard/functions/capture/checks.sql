@@ -149,32 +149,3 @@ language sql stable as $$
     select from basalt_guard.tables_behind(relations, false) part, pg_trigger t
     where t.tgrelid = part and not t.tgisinternal and t.tgfoid <> 'basalt_guard.capture'::regproc)
 $$;
-
--- Whether row-level security may keep some of the table's rows from the agent.
-create or replace function basalt_guard.hides_rows(relid oid) returns boolean
-language plpgsql stable set search_path = pg_catalog, pg_temp as $$
-begin
-  return (select c.relrowsecurity from pg_class c where c.oid = relid) and not (
-    select coalesce(bool_or(p.polpermissive and open) and bool_and(p.polpermissive or open), false)
-    from pg_policy p, lateral (select coalesce(pg_get_expr(p.polqual, p.polrelid) = 'true', not p.polpermissive)) q (open)
-    where p.polrelid = relid and p.polcmd in ('r', '*')
-      and exists (select from unnest(p.polroles) r where case when r = 0 then true else pg_has_role(session_user, r, 'USAGE') end));
-end
-$$;
-
--- Cascades and triggers reach rows that the agent's policies would hide. The origin rests on a setting,
--- so a row also counts as cascaded when the transaction has changed a table that cascades into this one.
-create or replace function basalt_guard.is_concealed(change basalt_guard.row_changes, root oid) returns boolean
-language plpgsql as $$
-begin
-  if not basalt_guard.hides_rows(root) then
-    return false;
-  end if;
-  return change.origin <> 'STATEMENT' or change.op <> 'INSERT' and exists (
-    select from pg_constraint k, basalt_guard.table_id_of(k.confrelid) parent, basalt_guard.row_changes r
-    where k.conrelid in (select root union select p.relid from pg_partition_tree(root) p) and k.contype = 'f'
-      and r.action_id = basalt_guard.action_id() and r.position is not null and r.table_id = parent
-      and (r.op = 'DELETE' and (k.confdeltype in ('c', 'n', 'd') or k.confupdtype in ('c', 'n', 'd'))
-        or r.op = 'UPDATE' and k.confupdtype in ('c', 'n', 'd')));
-end
-$$;

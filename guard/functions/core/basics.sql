@@ -1,6 +1,5 @@
 -- Small pieces that the whole guard uses.
 --
--- Function bodies are parsed under the agent's settings, so a backslash goes in an E'' string.
 -- A function with no search path of its own is only ever called by one that has pinned it.
 
 -- `cause` is 'CODE' or 'CODE/REASON'.

@@ -28,13 +28,15 @@ begin
   grant execute on all routines in schema basalt to public;
   grant execute on function basalt_guard.count_row(), basalt_guard.capture() to public;
 
-  -- An agent can ask for every plan to be sent to it as a log message, with the values in it.
+  -- An agent can ask for every plan to be sent to it as a log message, with the values in it,
+  -- and can change how the strings and arrays in a function's body are read.
   for entry in
     select p.oid from pg_proc p
     where p.pronamespace in ('basalt'::regnamespace, 'basalt_guard'::regnamespace) and p.prosecdef
-      and 'client_min_messages=warning' <> all (coalesce(p.proconfig, '{}'))
+      and not coalesce(p.proconfig, '{}') @> '{client_min_messages=warning,standard_conforming_strings=on,array_nulls=on}'
   loop
-    execute format('alter routine %s set client_min_messages = warning', entry);
+    execute format(
+      'alter routine %s set client_min_messages = warning set standard_conforming_strings = on set array_nulls = on', entry);
   end loop;
 end
 $$;

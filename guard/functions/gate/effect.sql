@@ -24,13 +24,13 @@ end
 $$;
 
 -- In a row that this transaction inserted, what the database set then is still its own while it is left alone.
-create or replace function basalt_guard.places_set_on_insert(change basalt_guard.row_changes) returns integer[]
+create or replace function basalt_guard.places_set_on_insert(change basalt_guard.row_changes, first_seq bigint) returns integer[]
 language plpgsql stable as $$
 begin
   return array(
     select place
     from basalt_guard.row_changes r, unnest(basalt_guard.database_places(r.shape_id, 'INSERT')) place
-    where r.table_id = change.table_id and r.key = coalesce(change.old_key, change.key) and r.seq < change.seq
+    where r.table_id = change.table_id and r.key = coalesce(change.old_key, change.key) and r.seq >= first_seq and r.seq < change.seq
       and r.action_id = change.action_id and r.op = 'INSERT' and r.shape_id = change.shape_id and cardinality(r.key) > 0
       and r.after[place] = change.before[place] and (change.op = 'DELETE' or r.after[place] = change.after[place]));
 end
@@ -111,6 +111,7 @@ create or replace function basalt_guard.effect_lines() returns jsonb
 language plpgsql as $$
 declare
   max_bytes constant bigint := 16 * 1024 * 1024;
+  first_seq constant bigint := (select min(r.seq) from basalt_guard.action_rows() r);
 begin
   if (
     select sum(octet_length(concat(r.before, r.after))) from basalt_guard.action_rows() r
@@ -125,7 +126,7 @@ begin
       from (select distinct r.shape_id, r.op from basalt_guard.action_rows() r) k
     )
     select coalesce(jsonb_agg(
-      basalt_guard.effect_line(r, k.unsigned || basalt_guard.places_set_on_insert(r), k.settable)
+      basalt_guard.effect_line(r, k.unsigned || basalt_guard.places_set_on_insert(r, first_seq), k.settable)
         || jsonb_build_object('statement', c.nth) order by r.seq), '[]')
     from basalt_guard.action_rows() r
     join kinds k on (k.shape_id, k.op) = (r.shape_id, r.op)

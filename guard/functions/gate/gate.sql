@@ -3,7 +3,7 @@
 -- Fires once for each recorded row. Positions are unique, so a transaction with too many rows has one whose
 -- position is too high: a small write passes without a look at the ledger, and all else goes to the judge.
 create or replace function basalt_guard.gate() returns trigger
-language plpgsql security definer set search_path = pg_catalog, pg_temp set client_min_messages = warning
+language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
   facts record;
@@ -51,7 +51,7 @@ $$;
 -- So it puts itself off until it has fired twice in one statement with no new row in between.
 -- Judging early is safe all the same: each later row goes through the gate and queues the judge again.
 create or replace function basalt_guard.judge_when_settled() returns trigger
-language plpgsql security definer set search_path = pg_catalog, pg_temp set client_min_messages = warning
+language plpgsql security definer set search_path = pg_catalog, pg_temp
 set enable_seqscan = off set jit = off as $$
 declare
   last_position constant integer := basalt_guard.last_position();

@@ -10,7 +10,7 @@ begin
   select o.type || ' ' || o.identity into owned
   from pg_shdepend d, pg_identify_object(d.classid, d.objid, 0) o
   where d.refclassid = 'pg_authid'::regclass and d.deptype = 'o'
-    and d.refobjid = (select r.oid from pg_roles r where r.rolname = session_user)
+    and d.refobjid in (select r.oid from pg_roles r where r.rolname in (session_user, basalt_guard.agent_role()))
     and d.dbid = (select b.oid from pg_database b where b.datname = current_database())
     and (o.schema !~ '^"?pg_temp_' or btrim(o.schema, '"') = (select n.nspname from pg_namespace n where n.oid = pg_my_temp_schema()))
   limit 1;
@@ -37,6 +37,10 @@ declare
   change tid;
 begin
   perform basalt_guard.require_no_agent_objects('an undo');
+  -- The deferred triggers of the agent's own writes would fire inside the undo, with its rights and freedoms.
+  if basalt_guard.last_position() is not null then
+    perform basalt_guard.refuse('STATEMENT_REFUSED/NOT_ALLOWED', 'an undo cannot follow a write in one transaction');
+  end if;
   insert into basalt_guard.actions (id, reverting) values (basalt_guard.action_id(), true)
   on conflict (id) do update set reverting = true;
   -- A large undo comes back with the same change for each batch.
@@ -52,16 +56,21 @@ begin
 end
 $$;
 
-create or replace function basalt_guard.app_search_path() returns text
-language sql stable set search_path = pg_catalog, pg_temp as $$
-  select concat_ws(', ', nullif(i.app_search_path, ''), 'pg_temp') from basalt_guard.install i where i.only_row
+-- Gives the application's triggers the search path and the time zone that they expect, until the caller,
+-- which must have a SET clause for both, returns. A null value is the session's default.
+create or replace function basalt_guard.act_as_application() returns void
+language plpgsql as $$
+begin
+  perform set_config('timezone', null, true), set_config('search_path', concat_ws(', ', nullif(i.app_search_path, ''), 'pg_temp'), true)
+  from basalt_guard.install i where i.only_row;
+end
 $$;
 
 -- The application's deferred triggers fire here, while their writes still belong to the undo.
 create or replace function basalt_guard.end_revert() returns void
-language plpgsql set search_path = pg_catalog, pg_temp as $$
+language plpgsql set search_path = pg_catalog, pg_temp set timezone = 'UTC' as $$
 begin
-  perform set_config('search_path', basalt_guard.app_search_path(), true);
+  perform basalt_guard.act_as_application();
   set constraints all immediate;
   set local search_path = pg_catalog, pg_temp;
   update basalt_guard.actions a set reverting = false where a.id = basalt_guard.action_id();
@@ -70,10 +79,9 @@ end
 $$;
 
 -- Writes and records all of the rows in one statement, so foreign keys are checked only once all are there.
--- Only the settings that decide how text is read are pinned: the application's triggers see the rest.
 create or replace function basalt_guard.write_rows(writes basalt_guard.row_write[]) returns bigint
 language plpgsql set search_path = pg_catalog, pg_temp set client_min_messages = warning set jit = off
-set intervalstyle = 'postgres' set lc_monetary = 'C' set array_nulls = on set xmloption = content as $$
+set intervalstyle = 'postgres' set lc_monetary = 'C' set array_nulls = on set xmloption = content set timezone = 'UTC' as $$
 declare
   statement text;
   written bigint;
@@ -92,7 +100,7 @@ begin
   if statement is null then
     return 0;
   end if;
-  perform set_config('search_path', basalt_guard.app_search_path(), true);
+  perform basalt_guard.act_as_application();
   execute statement into written using writes;
   return written;
 end
