@@ -229,10 +229,12 @@ fn the_agents_text_cannot_act_on_the_terminal() {
         "runs",
         "log",
         "log --full",
+        "log --json",
+        "runs --json",
         "revert --last --dry-run",
     ] {
         let shown = signing(&stack, words).ok().text();
-        assert_shows(&shown, &[r"\u{202e}"]);
+        assert_shows(&shown, &["202e"]);
         assert!(
             !shown.contains(['\u{1b}', '\r', '\u{9b}', '\u{202e}', '\u{7}']),
             "{words}: {shown:?}"

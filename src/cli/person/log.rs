@@ -14,7 +14,7 @@ use super::review::{REDACTED, notes, print_statement};
 use super::rows::{RowDiff, Values};
 use super::{Chosen, brief, hint, time};
 use crate::cli::AgentChoice;
-use crate::cli::terminal::{count, visible};
+use crate::cli::terminal::{self, count, visible};
 use crate::pipeline::ledger::{Change, Filter, Op, RowChange, Status};
 
 const DEFAULT_RECORDS: usize = 50;
@@ -187,10 +187,10 @@ impl Printer {
 
     fn print(&mut self, change: &Change) -> Result<()> {
         match self.format {
-            Format::JsonLines => println!("{}", serde_json::to_string(change)?),
+            Format::JsonLines => println!("{}", terminal::json_line(change)?),
             Format::JsonArray => {
                 let lead = if self.printed == 0 { '[' } else { ',' };
-                print!("{lead}\n{}", serde_json::to_string(change)?);
+                print!("{lead}\n{}", terminal::json_line(change)?);
             }
             Format::Text(values) => self.print_text(change, values),
         }

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 use tokio_postgres::Client;
+use tokio_postgres::types::Type;
 use url::Url;
 use uuid::Uuid;
 use webauthn_rs::prelude::{
@@ -51,10 +52,9 @@ impl Enrolment {
         let webauthn = WebauthnBuilder::new(&rp_id, &url)?
             .rp_name("Basalt")
             .build()?;
-        let database = admin
-            .query_one("select current_database()::text", &[])
-            .await?;
-        let account = format!("Basalt approvals for {}", database.try_get::<_, &str>(0)?);
+        let database: String =
+            admin_call(admin, "select to_jsonb(current_database())", &[]).await?;
+        let account = format!("Basalt approvals for {database}");
         let known = all_keys(admin)
             .await?
             .into_iter()
@@ -72,7 +72,11 @@ impl Enrolment {
         let id = admin_call(
             admin,
             "select to_jsonb(basalt_guard.open_enrolment($1, $2, $3))",
-            &[&sha256(&secret), &options, &i32::from(TICKET_SECONDS)],
+            &[
+                (&sha256(&secret), Type::BYTEA),
+                (&options, Type::JSONB),
+                (&i32::from(TICKET_SECONDS), Type::INT4),
+            ],
         )
         .await?;
         Ok(Self {
@@ -93,7 +97,15 @@ impl Enrolment {
     pub async fn admit(self, admin: &Client) -> anyhow::Result<Key> {
         let verdict = self.verify(self.offer(admin).await?);
         let sql = "select basalt_guard.close_enrolment($1, $2)";
-        let key: Option<Key> = admin_call(admin, sql, &[&self.id, &verdict.as_ref().ok()]).await?;
+        let key: Option<Key> = admin_call(
+            admin,
+            sql,
+            &[
+                (&self.id, Type::UUID),
+                (&verdict.as_ref().ok(), Type::JSONB),
+            ],
+        )
+        .await?;
         verdict.context("the passkey was refused")?;
         key.context("the guard did not add the passkey")
     }
@@ -101,7 +113,7 @@ impl Enrolment {
     async fn offer(&self, admin: &Client) -> anyhow::Result<Offer> {
         while self.opened.elapsed().as_secs() <= u64::from(TICKET_SECONDS) {
             let sql = "select basalt_guard.enrolment_offer($1)";
-            if let Some(offer) = admin_call(admin, sql, &[&self.id]).await? {
+            if let Some(offer) = admin_call(admin, sql, &[(&self.id, Type::UUID)]).await? {
                 return Ok(offer);
             }
             sleep(POLL_INTERVAL).await;

@@ -4,7 +4,7 @@ use anyhow::Context as _;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio_postgres::Client;
-use tokio_postgres::types::ToSql;
+use tokio_postgres::types::{ToSql, Type};
 use url::Url;
 use uuid::Uuid;
 
@@ -37,7 +37,12 @@ pub async fn all_keys(admin: &Client) -> anyhow::Result<Vec<Key>> {
 
 /// Whatever the key signed and nobody has used yet waits for a new signature.
 pub async fn remove_key(admin: &Client, id: Uuid) -> anyhow::Result<Key> {
-    admin_call(admin, "select basalt_guard.remove_key($1)", &[&id]).await
+    admin_call(
+        admin,
+        "select basalt_guard.remove_key($1)",
+        &[(&id, Type::UUID)],
+    )
+    .await
 }
 
 pub fn rp_id(origin: &str) -> anyhow::Result<String> {
@@ -48,11 +53,12 @@ pub fn rp_id(origin: &str) -> anyhow::Result<String> {
     Ok(domain.to_owned())
 }
 
+/// Prepares nothing, so a transaction pooler may stand in between.
 pub async fn admin_call<Answer: DeserializeOwned>(
     admin: &Client,
     sql: &str,
-    params: &[&(dyn ToSql + Sync)],
+    params: &[(&(dyn ToSql + Sync), Type)],
 ) -> anyhow::Result<Answer> {
-    let json: Option<Value> = admin.query_one(sql, params).await?.try_get(0)?;
+    let json: Option<Value> = admin.query_typed_one(sql, params).await?.try_get(0)?;
     Ok(serde_json::from_value(json.unwrap_or_default())?)
 }

@@ -14,6 +14,7 @@ use secrecy::{ExposeSecret as _, SecretString};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio_postgres::Client;
+use tokio_postgres::types::Type;
 
 use super::audit::PRESENT_AND_VERIFIED;
 use super::keys::admin_call;
@@ -68,7 +69,12 @@ pub async fn enrol_terminal_key(
         origin: ORIGIN.to_owned(),
         rp_id: RP_ID.to_owned(),
     })?;
-    admin_call(admin, "select basalt_guard.add_key($1)", &[&credential]).await
+    admin_call(
+        admin,
+        "select basalt_guard.add_key($1)",
+        &[(&credential, Type::JSONB)],
+    )
+    .await
 }
 
 impl TerminalKey {
