@@ -18,8 +18,12 @@ pub fn enrol(stack: &Stack) -> Authenticator {
 pub fn approve(stack: &Stack, key: &Authenticator, id: &str) {
     // Past any pooler, which the authenticator's prepared statements could not cross.
     let server: postgres::Config = stack.database.superuser_url().parse().unwrap();
-    let [pooled, own] = [stack.database.port, server.get_ports()[0]].map(|port| format!(":{port}/"));
-    key.approve(&mut connect(&stack.direct_url().replace(&pooled, &own)), id.parse().unwrap());
+    let [pooled, own] =
+        [stack.database.port, server.get_ports()[0]].map(|port| format!(":{port}/"));
+    key.approve(
+        &mut connect(&stack.direct_url().replace(&pooled, &own)),
+        id.parse().unwrap(),
+    );
 }
 
 pub fn undo_run(stack: &Stack, key: &Authenticator, run_id: &str) {

@@ -13,13 +13,15 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use secrecy::ExposeSecret;
+use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 use uuid::Uuid;
 
+use super::person::PASSPHRASE_VARIABLE;
 use super::terminal::{self, count, visible};
 use super::{AgentChoice, load_config};
-use crate::config::{ADMIN_URL_VARIABLE, ProxyLogin};
+use crate::config::{ADMIN_URL_VARIABLE, ProxyLogin, reachable};
 use crate::pipeline::holds::{self, Allowance};
 use crate::pipeline::ledger::{self, StartRun};
 use crate::pipeline::signing::{Request, Status};
@@ -30,7 +32,7 @@ use crate::upstream::{Connection, Target};
 /// How soon a hold's link is printed.
 const HOLD_POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// What would let the program get round the agent's limits.
-const WITHHELD_VARIABLES: [&str; 2] = [ADMIN_URL_VARIABLE, "BASALT_KEY_PASSPHRASE"];
+const WITHHELD_VARIABLES: [&str; 2] = [ADMIN_URL_VARIABLE, PASSPHRASE_VARIABLE];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,7 +59,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let config = load_config()?;
     let settings = config.agent(args.choice.agent.as_deref())?;
     let (name, login) = (settings.name.clone(), config.proxy_login(settings));
-    let agent = Engine::new(config, true)
+    let pages_served = TcpStream::connect(reachable(config.pages)).await.is_ok();
+    let agent = Engine::new(config, pages_served)
         .agent(&name)
         .context("the agent is not configured")?;
     supervise(&agent, login, args)
@@ -199,11 +202,11 @@ fn announce(agent: &Agent, headline: &str, request: &Request) {
         .yellow()
         .bold()
         .for_stderr();
-    let (link, approve) = (
-        request.link(agent),
-        command::approve(&agent.name, request.id),
-    );
-    eprintln!("{label} {}\n  {link}\n  or: {approve}", visible(headline));
+    eprintln!("{label} {}", visible(headline));
+    if agent.site.pages_served {
+        eprintln!("  {}", request.link(agent));
+    }
+    eprintln!("  {}", command::approve(&agent.name, request.id));
     if !request.has_key {
         let problem = Problem::new(Cause::NoPasskey);
         terminal::warning(problem.terminal_text(&agent.audience(Channel::Terminal)));

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::saved::Saved;
 use super::{Hold, STAMP_SQL, Stamp, Statement, target_of};
-use crate::guard::holds::{HoldStatus, Method};
+use crate::guard::holds::Method;
 use crate::pipeline::ledger::{self, Seen};
 use crate::pipeline::metrics::Outcome;
 use crate::pipeline::{Agent, failure};
@@ -255,7 +255,7 @@ async fn apply_pooled(agent: &Agent, hold: &Hold) -> Result<Applied> {
 /// For a person who has just approved the hold.
 pub async fn apply_by_id(agent: &Agent, id: Uuid) -> Result<Applied> {
     let hold = agent.guard.hold(id).await?;
-    if hold.status != HoldStatus::Approved && !super::wait(agent, &hold, Duration::ZERO).await? {
+    if !super::wait(agent, &hold, Duration::ZERO).await? {
         return Err(hold.linked(agent, Cause::ApprovalNotSigned));
     }
     apply_for_tool(agent, &hold).await

@@ -46,7 +46,9 @@ pub async fn review(agent: &Agent, id: Uuid) -> Result<Value> {
 
 /// Whether the hold is approved within `patience`. One that never can be is an error.
 pub async fn wait(agent: &Agent, hold: &Hold, patience: Duration) -> Result<bool> {
-    let request = if hold.status == HoldStatus::Pending && !patience.is_zero() {
+    // The hold's own status may be a moment newer than its request's, so the request decides.
+    let is_open = hold.request.status == Status::Pending && hold.status != HoldStatus::Abandoned;
+    let request = if is_open && !patience.is_zero() {
         &signing::wait(agent, hold.id, Purpose::Hold, patience).await?
     } else {
         &hold.request
