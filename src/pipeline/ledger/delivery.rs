@@ -104,7 +104,7 @@ async fn deliver_segment(agent: &Agent, segment: Segment, offset: &mut u64) -> R
     }
     // What is left of a closed segment is a torn entry, whose answer never went out.
     if segment.closed
-        && let Err(error) = segment.delete()
+        && let Err(error) = agent.ledger.spool.delete(segment.id)
     {
         tracing::debug!(%error, "a delivered spool segment stays");
     }

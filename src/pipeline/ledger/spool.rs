@@ -4,10 +4,12 @@
 //! segment, and may delete one that is delivered and unlocked. Appends are not synced: they survive
 //! the death of the process, and a power cut can cost the entries not yet delivered.
 
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use uuid::Uuid;
@@ -18,6 +20,8 @@ const EXTENSION: &str = "spool";
 pub struct Spool {
     folder: PathBuf,
     writer: Mutex<Writer>,
+    /// This process's segments, open for reading, so that they outlast the removal of the folder.
+    own: Mutex<BTreeMap<Uuid, Arc<File>>>,
 }
 
 #[derive(Default)]
@@ -34,8 +38,7 @@ pub struct Segment {
     /// Nobody will append to it again.
     pub closed: bool,
     pub bytes: u64,
-    file: File,
-    path: PathBuf,
+    file: Arc<File>,
 }
 
 impl Spool {
@@ -43,6 +46,7 @@ impl Spool {
         Self {
             folder,
             writer: Mutex::default(),
+            own: Mutex::default(),
         }
     }
 
@@ -74,6 +78,19 @@ impl Spool {
 
     /// Of every process, oldest first.
     pub fn segment_ids(&self) -> io::Result<Vec<Uuid>> {
+        let own: Vec<Uuid> = self.own.lock().keys().copied().collect();
+        let mut ids = self.listed_ids()?;
+        if own.last().is_some_and(|newest| !ids.contains(newest)) {
+            // Appends to a file that has lost its name would not survive a crash.
+            self.close_segment();
+        }
+        ids.extend(own);
+        ids.sort_unstable();
+        ids.dedup();
+        Ok(ids)
+    }
+
+    fn listed_ids(&self) -> io::Result<Vec<Uuid>> {
         let listing = match fs::read_dir(&self.folder) {
             Err(error) if is_absent(&error) => return Ok(Vec::new()),
             listing => listing?,
@@ -86,14 +103,13 @@ impl Spool {
                 ids.extend(stem.and_then(|stem| Uuid::try_parse(stem).ok()));
             }
         }
-        ids.sort_unstable();
         Ok(ids)
     }
 
     /// `None` if another process has delivered and deleted it meanwhile.
     pub fn open(&self, id: Uuid) -> io::Result<Option<Segment>> {
-        let path = self.path_of(id);
-        let file = match File::open(&path) {
+        let own = self.own.lock().get(&id).cloned();
+        let file = match own.map_or_else(|| File::open(self.path_of(id)).map(Arc::new), Ok) {
             Err(error) if is_absent(&error) => return Ok(None),
             file => file?,
         };
@@ -107,15 +123,20 @@ impl Spool {
             closed,
             bytes: file.metadata()?.len(),
             file,
-            path,
         }))
+    }
+
+    pub fn delete(&self, id: Uuid) -> io::Result<()> {
+        self.own.lock().remove(&id);
+        fs::remove_file(self.path_of(id))
     }
 
     fn create_segment(&self) -> io::Result<File> {
         let mut folder = DirBuilder::new();
         folder.recursive(true).mode(0o700).create(&self.folder)?;
         // It takes its name once it is locked, or another process could take it for abandoned.
-        let path = self.path_of(Uuid::now_v7());
+        let id = Uuid::now_v7();
+        let path = self.path_of(id);
         let unnamed = path.with_extension("new");
         let mut options = OpenOptions::new();
         let file = options
@@ -124,7 +145,9 @@ impl Spool {
             .mode(0o600)
             .open(&unnamed)?;
         file.lock()?;
+        let reader = File::open(&unnamed)?;
         fs::rename(unnamed, path)?;
+        self.own.lock().insert(id, Arc::new(reader));
         Ok(file)
     }
 
@@ -144,10 +167,6 @@ impl Segment {
             last => lines.truncate(last.map_or(0, |last| last + 1)),
         }
         Ok(lines)
-    }
-
-    pub fn delete(self) -> io::Result<()> {
-        fs::remove_file(&self.path)
     }
 }
 
