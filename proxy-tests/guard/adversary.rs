@@ -33,7 +33,7 @@ create trigger witness after insert or update or delete on boxes for each row ex
 create trigger witness after insert or update or delete on parts for each row execute function witness();
 ";
 
-const SETTINGS: [&str; 12] = [
+const SETTINGS: [&str; 14] = [
     "change",
     "counted",
     "ceiling",
@@ -42,6 +42,8 @@ const SETTINGS: [&str; 12] = [
     "rows",
     "deleted",
     "reverting",
+    "revert_token",
+    "capturing",
     "versions",
     "run",
     "connection_run",

@@ -10,7 +10,7 @@
 --   basalt.rows       rows recorded so far
 --   basalt.deleted    whether any of them was a DELETE
 --   basalt.capturing  the trigger that is running; set just before it is read
---   basalt.reverting  the change id of the undo in progress
+--   basalt.reverting  the change id of the undo in progress, which basalt.revert_token proves
 
 -- Stops a runaway statement near the limit, and not after its last row. It stops at twice the limit,
 -- because a guarded table that became a partition of another has two triggers that each count.
@@ -20,7 +20,7 @@ declare
   unchecked_rows constant integer := 20;
   counted integer;
 begin
-  if (current_setting('basalt.reverting', true) <> '') is true and basalt_guard.is_reverting() then
+  if basalt_guard.is_reverting() then
     return pg_trigger_depth() > 0;
   end if;
   counted := basalt_guard.set_counter('basalt.counted', basalt_guard.counter('basalt.counted') + 1);

@@ -21,11 +21,12 @@ begin
 end
 $$;
 
+-- The token is random, and is in the setting only while no code of the agent's can run. This is asked for
+-- every row of an undo, so it runs no query.
 create or replace function basalt_guard.is_reverting() returns boolean
-language plpgsql stable as $$
-begin
-  return exists (select from basalt_guard.actions a where a.id = basalt_guard.action_id() and a.reverting);
-end
+language sql as $$
+  select case when current_setting('basalt.revert_token', true) <> ''
+    then current_setting('basalt.revert_token') = currval('basalt_guard.revert_token')::text else false end
 $$;
 
 -- Until end_revert, the rows that a statement writes by itself skip the trigger: the caller records them
@@ -41,8 +42,6 @@ begin
   if basalt_guard.last_position() is not null then
     perform basalt_guard.refuse('STATEMENT_REFUSED/NOT_ALLOWED', 'an undo cannot follow a write in one transaction');
   end if;
-  insert into basalt_guard.actions (id, reverting) values (basalt_guard.action_id(), true)
-  on conflict (id) do update set reverting = true;
   -- A large undo comes back with the same change for each batch.
   insert into basalt_guard.changes (id, run_id, action_id, agent, op, intent, revert_id)
   values (change_id, run_id, basalt_guard.action_id(), basalt_guard.current_agent(), 'REVERT', intent, revert_id)
@@ -52,7 +51,9 @@ begin
     perform basalt_guard.refuse('INVALID_ARGUMENT', 'that change id is taken');
   end if;
   perform set_config('basalt.change', change::text, true), set_config('basalt.reverting', change_id::text, true),
-    set_config('basalt.pending', '', true);
+    set_config('basalt.pending', '', true),
+    set_config('basalt.revert_token',
+      setval('basalt_guard.revert_token', uuid_hash_extended(gen_random_uuid(), 0))::text, true);
 end
 $$;
 
@@ -73,13 +74,13 @@ begin
   perform basalt_guard.act_as_application();
   set constraints all immediate;
   set local search_path = pg_catalog, pg_temp;
-  update basalt_guard.actions a set reverting = false where a.id = basalt_guard.action_id();
-  perform set_config('basalt.change', '', true), set_config('basalt.reverting', '', true);
+  perform set_config('basalt.change', '', true), set_config('basalt.reverting', '', true), set_config('basalt.revert_token', '', true);
 end
 $$;
 
 -- Writes and records all of the rows in one statement, so foreign keys are checked only once all are there.
-create or replace function basalt_guard.write_rows(writes basalt_guard.row_write[]) returns bigint
+-- A trial that will be rolled back can do without the record.
+create or replace function basalt_guard.write_rows(writes basalt_guard.row_write[], recorded boolean default true) returns bigint
 language plpgsql set search_path = pg_catalog, pg_temp set client_min_messages = warning set jit = off
 set intervalstyle = 'postgres' set lc_monetary = 'C' set array_nulls = on set xmloption = content set timezone = 'UTC' as $$
 declare
@@ -87,9 +88,10 @@ declare
   written bigint;
 begin
   select format('with %s select %s',
-    string_agg(format('w%s as (%s)', g.nth, basalt_guard.recorded_write_sql(s, g.op)), ', ' order by g.nth),
-    string_agg(format('(select basalt_guard.record_written(%s, %L, array_agg(before), array_agg(after)) from w%s)',
-      s.id, g.op, g.nth), ' + ' order by g.nth))
+    string_agg(format('w%s as (%s)', g.nth, basalt_guard.returning_write_sql(s, g.op, recorded)), ', ' order by g.nth),
+    string_agg(format('(select %s from w%s)', case
+      when recorded then format('basalt_guard.record_written(%s, %L, array_agg(before), array_agg(after))', s.id, g.op)
+      else 'count(*)' end, g.nth), ' + ' order by g.nth))
   into statement
   from (
     -- Deletes come first and inserts last, because each may free a unique value for the next.
@@ -106,14 +108,14 @@ begin
 end
 $$;
 
-create or replace function basalt_guard.recorded_write_sql(shape basalt_guard.shapes, op text) returns text
+create or replace function basalt_guard.returning_write_sql(shape basalt_guard.shapes, op text, with_rows boolean) returns text
 language sql stable set search_path = pg_catalog, pg_temp as $$
   select basalt_guard.write_sql(shape, op, basalt_guard.settable_places(shape.id, op),
     format('(select * from unnest($1) u where u.shape_id = %s and u.op = %L) w', shape.id, op)
-      || case when op = 'UPDATE' then format(' join %s o on %s',
+      || case when with_rows and op = 'UPDATE' then format(' join %s o on %s',
         basalt_guard.table_sql(shape.table_id), basalt_guard.key_match_sql(shape, 'o', 'w.key')) else '' end)
-    || format(' returning %2$s::%1$s as before, %3$s::%1$s as after', basalt_guard.qualified_name(shape.relid),
-      case when op = 'UPDATE' then 'o.*' else 't.*' end, 't.*')
+    || case when with_rows then format(' returning %2$s.*::%1$s as before, t.*::%1$s as after',
+      basalt_guard.qualified_name(shape.relid), case when op = 'UPDATE' then 'o' else 't' end) else ' returning 1' end
 $$;
 
 create or replace function basalt_guard.record_written(shape_id integer, op text, befores anyarray, afters anyarray)

@@ -153,4 +153,7 @@ create type basalt_guard.capture_facts as (
   superseded boolean
 );
 
+-- Used only for its currval, which is private to a session and which an agent can neither read nor set.
+create sequence basalt_guard.revert_token minvalue -9223372036854775808;
+
 create type basalt_guard.row_write as (shape_id integer, op text, key text[], image text[]);

@@ -38,7 +38,6 @@ create index allowances_by_run on basalt_guard.allowances (agent, run_id) where 
 create table basalt_guard.actions (
   id uuid primary key,
   at timestamptz not null default now(),
-  reverting boolean not null default false,
   allowance_id uuid,
   hold_id uuid,
   hold_spent boolean not null default false,
