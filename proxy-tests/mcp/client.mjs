@@ -44,8 +44,8 @@ export async function connectAgent(name = setting("AGENT")) {
      * @param {Record<string, unknown>} write
      */
     async hold(write) {
-      const { code, approval } = await fails("write", write);
-      assert.equal(code, "APPROVAL_REQUIRED");
+      const { code, message, approval } = await fails("write", write);
+      assert.equal(code, "APPROVAL_REQUIRED", message);
       return { url: approval.approvalUrl, again: { ...write, approvalId: approval.approvalId } };
     },
   };

@@ -59,6 +59,14 @@ await scenario(async ({ page, agent, sql, setUserVerified }) => {
   await see(page, "Rejected");
   assert.equal((await agent.fails("write", regretted.again)).reason, "REJECTED");
 
+  const outdated = await agent.hold({ sql: "delete from leads where id = 22", intent: "Remove a test lead" });
+  await page.goto(outdated.url);
+  await press(page, "Approve");
+  await see(page, "Withdraw approval");
+  await sql("update leads set name = 'A real customer' where id = 22");
+  assert.equal((await agent.fails("write", outdated.again)).reason, "ROWS_CHANGED");
+  await see(page, "Not applied");
+
   // The signature cannot reach the engine, so the person carries it to the agent.
   const carried = await agent.hold({ sql: "delete from leads where id = 21", intent: "Remove a test lead" });
   await page.goto(carried.url);
@@ -88,5 +96,6 @@ await scenario(async ({ page, agent, sql, setUserVerified }) => {
   await see(page, "up to 3,000 rows", "Backfill", "public.leads");
   await press(page, "Approve");
   await job.succeeded();
+  await see(page, "The job is over", "1,470 rows");
   assert.equal(await sql("select count(*) from leads where status = 'OLD'"), "1470");
 });

@@ -63,7 +63,7 @@ await scenario(async ({ page, agent, sql }) => {
   await press(page, "Search");
   await see(page, "Second duplicate", setting("OTHER_AGENT"));
   assert.equal(await page.getByText("First duplicate").count(), 0);
-  await press(page, "Undo");
+  await press(page, "Undo change");
   await see(page, "Restore 1 row");
   await press(page, "Approve");
   await see(page, "Undone");

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::message::{self, Answer, Call, RequestId};
 
 /// Further calls stay unread until one ends, which bounds memory when a host reads no answers.
-const MAX_CALLS_UNDER_WAY: usize = 32;
+const MAX_CALLS_UNDER_WAY: usize = 64;
 /// Hosts that honour progress restart their timeout on each notice.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 

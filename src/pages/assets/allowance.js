@@ -14,22 +14,24 @@ export function showAllowance(view, link, reload) {
   const { agent, request, detail } = view;
   showPage(
     "Allowance",
-    request.status === "SIGNED" &&
+    detail.status === "APPROVED" &&
       banner("good", "Approved", paragraph(signature(request), "The job can go ahead."), withdrawButton(link, reload)),
-    request.status === "SPENT" && banner("", "Used", paragraph(signature(request), "The job has ended.")),
-    refusalBanner(request),
+    detail.status === "ENDED" && request.status !== "REJECTED"
+      ? banner("", "Ended", paragraph(signature(request), "The job is over, and this allowance with it."))
+      : refusalBanner(request),
     element(
       "header",
       { class: "stack tight" },
-      aside(agent, " asked ", relativeTime(request.createdAt)),
+      aside("Agent ", element("strong", {}, agent), " asked ", relativeTime(request.createdAt)),
       element("h1", {}, `Let one run change up to ${count(detail.maxRows, "row")} without asking again`),
     ),
     facts([
       ["Agent's reason", foreign(detail.intent)],
       ["Tables", element("code", {}, foreign(detail.tables.join(", ")))],
-      ["Valid until", exactTime(detail.expiresAt)],
+      ["Valid until", `The job ends, or ${exactTime(detail.expiresAt)} at the latest`],
+      detail.usedRows > 0 && ["Used", count(detail.usedRows, "row")],
     ]),
-    request.status === "PENDING" &&
+    detail.status === "PENDING" &&
       banner(
         "warn",
         "You will not see the rows first",
@@ -37,6 +39,6 @@ export function showAllowance(view, link, reload) {
           "Within these bounds the run can insert, update and delete without a hold. Every change is still recorded, and you can undo the run.",
         ),
       ),
-    decisionBar(link, view, reload),
+    detail.status === "PENDING" && decisionBar(link, view, reload),
   );
 }

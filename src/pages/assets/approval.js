@@ -28,15 +28,16 @@ export function showHold(view, link, reload) {
  * @param {() => Promise<void>} reload
  */
 function outcome({ request, detail }, link, reload) {
-  if (detail.status === "ABANDONED") {
-    return banner(
-      "warn",
-      "Not applied",
-      paragraph("The rows changed after this write was held, so it cannot apply as shown. The agent has to ask again."),
-    );
-  }
-  switch (request.status) {
-    case "SIGNED":
+  switch (detail.status) {
+    case "ABANDONED":
+      return banner(
+        "warn",
+        "Not applied",
+        paragraph(
+          "The rows changed after this write was held, so it cannot apply as shown. The agent has to ask again.",
+        ),
+      );
+    case "APPROVED":
       return banner(
         "info",
         "Approved",
@@ -46,7 +47,7 @@ function outcome({ request, detail }, link, reload) {
         ),
         withdrawButton(link, reload),
       );
-    case "SPENT":
+    case "APPLIED":
       return banner(
         "good",
         "Approved and applied",
@@ -68,7 +69,7 @@ export function holdReview({ agent, request, detail }, level) {
     element(
       "header",
       { class: "stack tight" },
-      aside(agent, " asked ", relativeTime(request.createdAt)),
+      aside("Agent ", element("strong", {}, agent), " asked ", relativeTime(request.createdAt)),
       element(level, {}, foreign(detail.headline)),
     ),
     facts([
@@ -85,7 +86,7 @@ export function holdReview({ agent, request, detail }, level) {
     element(
       "section",
       { class: "stack tight" },
-      aside("The SQL, as reported by the agent. Whatever it says, only the rows above can change."),
+      aside("The SQL, as reported by the agent. The database holds the agent to the rows above, not to this text."),
       detail.statements.map(statementBlock),
     ),
   ];

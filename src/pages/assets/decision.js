@@ -23,7 +23,7 @@ const CODE_PREFIXES = new Map([
  */
 export function decisionBar(link, { request, challenge }, onDecided, canApprove = true) {
   if (!challenge) return null;
-  const bar = element("section", { class: "card decision stack tight", "aria-label": "Your decision" });
+  const bar = element("section", { class: "decision stack tight", "aria-label": "Your decision" });
   const slot = failureSlot();
   const approve = actionButton("Approve", "primary", slot, async () => {
     const signed = await signChallenge(challenge);
@@ -45,7 +45,7 @@ export function decisionBar(link, { request, challenge }, onDecided, canApprove 
   const expiry = element(
     "p",
     { class: "muted small" },
-    "Nothing changes until you approve. Expires ",
+    "Nothing has changed yet. Expires ",
     relativeTime(request.expiresAt),
     ".",
   );

@@ -40,7 +40,7 @@ export function showUndo(view, link, reload) {
     element(
       "header",
       { class: "stack tight" },
-      aside("Undo for ", agent, ", prepared ", relativeTime(request.createdAt)),
+      aside("Undo for agent ", element("strong", {}, agent), ", prepared ", relativeTime(request.createdAt)),
       element("h1", {}, headline(detail)),
     ),
     facts([

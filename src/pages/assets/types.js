@@ -66,7 +66,16 @@
  * @property {string[]} unguardedTables
  */
 
-/** @typedef {{intent: string, tables: string[], maxRows: number, expiresAt: string}} Allowance */
+/**
+ * @typedef {object} Allowance
+ * @property {string} status
+ * @property {string} intent
+ * @property {string[]} tables
+ * @property {number} maxRows
+ * @property {number} usedRows
+ * @property {string} expiresAt
+ */
+
 /** @typedef {{keepRuns: string[], keepTables: string[], keepRows: string[], ownColumns: boolean}} Narrowing */
 
 /**

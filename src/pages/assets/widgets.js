@@ -32,6 +32,14 @@ export function aside(...children) {
   return element("p", { class: "muted small" }, ...children);
 }
 
+/**
+ * The engine's messages are clauses in lower case.
+ * @param {string} message
+ */
+export function sentence(message) {
+  return element("p", { class: "sentence" }, foreign(message));
+}
+
 /** @param {([string, ...Child[]] | false)[]} entries */
 export function facts(entries) {
   const pairs = entries.flatMap((entry) => {
@@ -57,7 +65,7 @@ export function failureDetails(error) {
   const commands = steps.filter((step) => step.actor === "PERSON" && step.action === "RUN_COMMAND");
   const errorId = error instanceof Failure && error.body?.errorId;
   return [
-    paragraph(foreign(error instanceof Error ? error.message : String(error))),
+    sentence(error instanceof Error ? error.message : String(error)),
     ...commands.flatMap((step) => [paragraph(foreign(step.text)), element("pre", {}, foreign(step.command ?? ""))]),
     errorId && aside(`Error id ${errorId}`),
   ];

@@ -47,7 +47,7 @@ export function activityChart(buckets, { since, bucketSeconds, bars }) {
     plot(slots, ["writes", "holds", "refusals"], ""),
     element(
       "div",
-      { class: "row apart muted small", "aria-hidden": "true" },
+      { class: "row apart muted small axis", "aria-hidden": "true" },
       element("span", {}, start),
       element("span", {}, "now"),
     ),
@@ -72,5 +72,13 @@ function plot(slots, stacked, style) {
     const title = [exactTime(slot.at), ...SERIES.map((series) => `${series}: ${slot[series]}`)].join("\n");
     return element("div", { class: "bar", title }, segments);
   });
-  return element("div", { class: `plot ${style}`, "aria-hidden": "true" }, bars);
+  return element(
+    "div",
+    {
+      class: `plot ${style}`,
+      "aria-hidden": "true",
+      "data-top": tallest.toLocaleString("en", { notation: "compact" }),
+    },
+    bars,
+  );
 }

@@ -44,7 +44,7 @@ export async function runView(place) {
     aside(
       element("a", { href: addressOf({ view: "runs", agent }) }, foreign(agent)),
       ` · started ${exactTime(run.startedAt)} · `,
-      element("code", {}, run.runId),
+      element("code", { class: "identifier" }, run.runId),
     ),
     element("h1", {}, runTitle(run)),
     element(

@@ -4,7 +4,7 @@ import { post } from "../api.js";
 import { rowDiffs } from "../diff.js";
 import { element, foreign } from "../dom.js";
 import { count, exactTime } from "../format.js";
-import { actionButton, aside, badge, failureSlot, paragraph, statementBlock } from "../widgets.js";
+import { actionButton, aside, badge, failureSlot, sentence, statementBlock } from "../widgets.js";
 import { addressOf } from "./route.js";
 
 /** @typedef {import("../types.js").Change} Change */
@@ -60,13 +60,13 @@ export function timelineEntry(change, namesRun) {
   const undo =
     change.status === "APPLIED" &&
     rows > 0 &&
-    undoButton("Undo", { agent: actor.name, scope: "CHANGE", id: change.changeId }, slot);
+    undoButton(namesRun ? "Undo change" : "Undo", { agent: actor.name, scope: "CHANGE", id: change.changeId }, slot);
   const entry = element(
     "div",
     { class: "stack tight" },
-    element("header", { class: "row apart" }, title, undo),
+    element("header", { class: "row apart heading" }, title, undo),
     slot,
-    change.status === "REFUSED" && change.reason && paragraph(foreign(change.reason.message)),
+    change.status === "REFUSED" && change.reason && sentence(change.reason.message),
     rowDiffs(rowChanges),
     change.rowChangesTruncated && aside(`These are ${rowChanges.length} of ${count(rows, "row")}.`),
     sql && (rowChanges.length > 0 ? element("details", {}, element("summary", {}, "SQL"), sql) : sql),

@@ -38,7 +38,7 @@ export async function togetherView() {
     content: [
       element("h1", {}, `Approve ${writes} together`),
       ...views.map((view) => element("article", { class: "stack" }, holdReview(view, "h2"))),
-      element("section", { class: "card decision stack tight", "aria-label": "Your decision" }, slot, buttons),
+      element("section", { class: "decision stack tight", "aria-label": "Your decision" }, slot, buttons),
     ],
   };
 }

@@ -85,7 +85,10 @@ const CAN_NOTIFY = "Notification" in window && !matchMedia("(pointer: coarse)").
 /** @param {Waiting} item */
 function notify({ agent, headline, url, request }) {
   if (!CAN_NOTIFY || Notification.permission !== "granted") return;
-  const notice = new Notification(`${agent} needs your approval`, { body: foreignString(headline), tag: request.id });
+  const notice = new Notification(`${agent} needs your approval`, {
+    body: foreignString(request.purpose === "UNDO" ? `Undo ready: ${headline}` : headline),
+    tag: request.id,
+  });
   notice.addEventListener("click", () => open(url, "_blank", "noopener"));
 }
 
@@ -172,9 +175,15 @@ function entry({ agent, request, headline, intent, url }, checkbox) {
   const body = element(
     "div",
     { class: "body" },
-    element("a", { class: "title", href: url }, foreign(headline)),
+    element("a", { class: "title", href: url }, request.purpose === "UNDO" && "Undo ready: ", foreign(headline)),
     paragraph(foreign(intent)),
-    aside(agent, " · ", relativeTime(request.createdAt)),
+    aside(
+      badge(request.purpose === "HOLD" ? "warn" : "info", KINDS[request.purpose]),
+      " ",
+      agent,
+      " · ",
+      relativeTime(request.createdAt),
+    ),
   );
-  return element("li", {}, checkbox, body, badge(request.purpose === "HOLD" ? "warn" : "info", KINDS[request.purpose]));
+  return element("li", {}, checkbox, body);
 }
