@@ -22,6 +22,7 @@ const BACKLOG_BYTES: usize = 64 * 1024;
 pub(super) const BATCH_WEIGHT: usize = 4 * 1024;
 
 /// Appends one version in the form that `basalt_guard.read_version` searches for.
+/// A row read through an inheritance parent gives `XMIN@TABLE`, and is filed under its own table.
 pub(super) fn push<'a>(
     out: &mut Vec<u8>,
     table: u32,
@@ -29,7 +30,13 @@ pub(super) fn push<'a>(
     xmin: &[u8],
 ) {
     out.push(b'\t');
-    out.extend_from_slice(itoa::Buffer::new().format(table).as_bytes());
+    let xmin = if let Some(at) = xmin.iter().position(|byte| *byte == b'@') {
+        out.extend(digits(&xmin[at..]));
+        &xmin[..at]
+    } else {
+        out.extend_from_slice(itoa::Buffer::new().format(table).as_bytes());
+        xmin
+    };
     out.push(b'[');
     for (index, part) in key.enumerate() {
         if index > 0 {
@@ -39,8 +46,12 @@ pub(super) fn push<'a>(
         let _ = serde_json::to_writer(&mut *out, &String::from_utf8_lossy(part));
     }
     out.extend_from_slice(b"]=");
-    out.extend(xmin.iter().filter(|byte| byte.is_ascii_digit()));
+    out.extend(digits(xmin));
     out.push(b';');
+}
+
+fn digits(text: &[u8]) -> impl Iterator<Item = &u8> {
+    text.iter().filter(|byte| byte.is_ascii_digit())
 }
 
 #[derive(Default)]
