@@ -1,7 +1,7 @@
 //! Keys, foreign keys and unique columns: the order and the identity of restored rows.
 
 use super::{Scene, cause, items};
-use crate::harness::Sql;
+use crate::harness::{Sql, Stack};
 
 pub const PETS: &str = "
 create table owners (id int primary key, name text unique);
@@ -202,4 +202,21 @@ fn tables_and_columns_with_awkward_names_return() {
         r#"update "Pets" set "na""me %s" = 'Max', line = null"#,
         r#"delete from "a.b" where "$1" = 1"#,
     ]);
+}
+
+#[test]
+fn rows_that_a_cascade_deleted_from_a_keyless_table_return() {
+    let mut scene = Scene::of(Stack::serving(
+        "create table posts (id int primary key);
+         create table likes (post int references posts on delete cascade, name text);
+         insert into posts values (1);
+         insert into likes values (1, 'Ada'), (1, 'Ada'), (1, 'Ben')",
+        "--write posts",
+    ));
+    let before = scene.snapshot();
+    let run = scene.run(&["delete from posts where id = 1"]);
+
+    scene.undo(&run);
+
+    assert_eq!(scene.snapshot(), before);
 }

@@ -448,3 +448,69 @@ fn pruned_values_cannot_be_restored() {
         [r#"public.leads {"id":2} VALUES_PRUNED"#]
     );
 }
+
+#[test]
+fn what_a_person_wrote_in_a_row_now_hidden_by_row_security_is_not_shown() {
+    let mut scene = Scene::new(
+        "create table cases (id int primary key, open boolean, note text);
+         insert into cases values (1, true, 'a'), (2, true, 'b');
+         alter table cases enable row level security;
+         create policy only_open on cases using (open)",
+    );
+    let run = scene.run(&["update cases set note = 'seen'"]);
+    scene
+        .app
+        .run("update cases set open = false, note = 'confidential' where id = 1");
+
+    assert!(!scene.preview(&run).to_string().contains("confidential"));
+    scene.undo(&run);
+
+    assert_eq!(
+        scene.app.rows("select note from cases order by id"),
+        ["confidential", "b"]
+    );
+}
+
+#[test]
+fn a_row_that_stays_locked_ends_the_preview_with_the_reason() {
+    let mut stack = Stack::installed(CRM, CRM_GRANTS);
+    stack.admin().run(&format!(
+        "alter role {} in database {} set lock_timeout = 50",
+        stack.role(),
+        stack.database.name
+    ));
+    stack.serve();
+    let mut scene = Scene::of(stack);
+    let run = scene.run(&[CONTACT_THREE]);
+    scene
+        .app
+        .run("begin; select from leads where id = 2 for update");
+
+    let error = scene.mcp.fails("preview_revert", run);
+
+    assert_eq!(cause(&error), "QUERY_TIMEOUT/TIME_LIMIT");
+    assert!(text(&error["message"]).contains("locked"), "{error:#}");
+}
+
+#[test]
+fn a_plans_copies_of_row_values_are_pruned_and_the_undo_stays_on_record() {
+    let mut scene = crm();
+    let run = scene.run(&[]);
+    let change = scene.write(&run, CONTACT_THREE);
+    let (_unsigned, done) = (scene.request(&run), scene.undo(&run));
+    let lines = "select count(*) from basalt_guard.revert_lines";
+
+    scene.direct.run("select basalt.prune()");
+    assert_eq!(scene.app.value(lines), "6");
+    scene
+        .app
+        .run("update basalt_guard.requests set created_at = now() - interval '31 days'");
+    scene.direct.run("select basalt.prune()");
+
+    assert_eq!(scene.app.value(lines), "0");
+    let history = scene.mcp.call("run_history", run);
+    let undone = items(&history)
+        .iter()
+        .find(|record| record["changeId"] == change["changeId"]);
+    assert_eq!(undone.expect("its record")["revertedBy"], done["changeId"]);
+}

@@ -194,3 +194,40 @@ fn a_triggers_own_error_text_does_not_reach_the_agent() {
         "{preview}"
     );
 }
+
+#[test]
+fn movements_that_a_trigger_appends_are_reversed_once() {
+    let mut scene = Scene::new(
+        "create table sales (id int primary key, amount int);
+         create table movements (id serial primary key, amount int);
+         create function book() returns trigger language plpgsql as
+            'begin insert into movements (amount) values (coalesce(new.amount, -old.amount)); return null; end';
+         create trigger book after insert or delete on sales for each row execute function book()",
+    );
+    let run = scene.run(&["insert into sales values (1, 7)"]);
+
+    scene.undo(&run);
+
+    assert_eq!(
+        scene.app.rows("select amount from movements order by id"),
+        ["7", "-7"]
+    );
+}
+
+#[test]
+fn a_total_is_not_restored_without_its_items() {
+    let mut scene = Scene::new(TOTALS);
+    let run = scene.run(&[
+        "insert into items values (4, 1, 7)",
+        "update orders set state = 'paid' where id = 2",
+    ]);
+
+    scene.undo(&super::with(&run, json!({ "tables": ["public.orders"] })));
+
+    assert_eq!(
+        scene
+            .app
+            .rows("select state, total from orders order by id"),
+        ["open|37", "open|5"]
+    );
+}

@@ -37,7 +37,7 @@ language sql immutable as $$
   where image is not null
 $$;
 
--- What a row inserted now would hold in the columns that `map` lacks.
+-- What a row inserted now would hold in the columns that `map` lacks. Null if a default fails.
 create or replace function basalt_guard.undo_defaults(shape basalt_guard.shapes, map integer[]) returns text[]
 language plpgsql as $$
 declare
@@ -60,6 +60,8 @@ begin
     cells[added.place] := cell;
   end loop;
   return cells;
+exception when others then
+  return null;
 end
 $$;
 
@@ -79,7 +81,9 @@ begin
       and (event.op <> 'UPDATE' or event.before[c.place] is distinct from event.after[c.place]));
   -- A row that is to be deleted must hold nothing in a new column but its default.
   if event.op <> 'UPDATE' then
-    fill := basalt_guard.overlay_cells(basalt_guard.undo_defaults(shape, map), following, array(
+    fill := basalt_guard.undo_defaults(shape, map);
+    usable := usable and fill is not null;
+    fill := basalt_guard.overlay_cells(fill, following, array(
       select place from unnest(array_positions(map, null)) place
       join pg_attribute a on a.attrelid = shape.relid and a.attnum = shape.attnums[place] and a.attgenerated <> ''));
   end if;

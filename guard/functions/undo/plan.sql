@@ -227,6 +227,7 @@ begin
   perform basalt_guard.undo_skip_renumbered(revert);
   perform basalt_guard.undo_skip_lines(revert.id,
     array(select s from basalt_guard.undo_taken_keys(revert, basalt_guard.undo_open_lines(revert)) s));
+  perform basalt_guard.undo_skip_lines(revert.id, array(select s from basalt_guard.undo_foresee(revert.id) s));
 
   -- Each round skips at least one line, and the last shows that the rest apply together.
   loop
