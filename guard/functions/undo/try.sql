@@ -87,8 +87,8 @@ create or replace function basalt_guard.undo_try(
 declare
   written_by_triggers integer[];
 begin
-  perform basalt_guard.begin_revert(
-    change_id, coalesce(basalt_guard.undo_filing_run(revert, revert.agent), revert.id), revert.intent, revert.id);
+  perform basalt_guard.begin_revert(change_id, coalesce(basalt_guard.undo_filing_run(revert, revert.agent), revert.id),
+    revert.intent, case when purpose <> 'TRIAL' then revert.id end);
   -- A deferred constraint must fail with the lines that break it, not at the commit.
   set constraints all immediate;
   if purpose <> 'PART' then

@@ -33,12 +33,14 @@ create or replace function basalt_guard.undo_attempt(revert_id uuid, change_id u
 returns text language plpgsql as $$
 declare
   since_seq constant bigint := basalt_guard.undo_last_seq(change_id);
+  -- A trial's change names no revert. Only the rows that it sets off are worth recording.
+  recorded constant boolean := basalt_guard.undo_of_change(change_id) is not null;
   writes constant basalt_guard.row_write[] := array(
     select (s.shape_id, case when s.key is null then 'INSERT' when s.target_key is null then 'DELETE' else 'UPDATE' end,
       s.key, s.target)::basalt_guard.row_write
     from unnest(steps) s where s.key is not null or s.target_key is not null);
 begin
-  if basalt_guard.write_rows(writes) <> cardinality(writes) then
+  if basalt_guard.write_rows(writes, recorded) <> cardinality(writes) then
     raise exception 'a trigger or a rule swallowed a write' using errcode = 'triggered_action_exception';
   elsif basalt_guard.undo_strayed(revert_id, change_id, since_seq) then
     raise exception 'the undo reached other rows' using errcode = 'BS007';
