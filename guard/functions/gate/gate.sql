@@ -52,7 +52,7 @@ $$;
 -- Judging early is safe all the same: each later row goes through the gate and queues the judge again.
 create or replace function basalt_guard.judge_when_settled() returns trigger
 language plpgsql security definer set search_path = pg_catalog, pg_temp
-set enable_seqscan = off set jit = off as $$
+set enable_seqscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
   last_position constant integer := basalt_guard.last_position();
   action basalt_guard.actions;

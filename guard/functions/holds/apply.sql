@@ -27,7 +27,7 @@ $$;
 create or replace function basalt_guard.end_trial(effect jsonb) returns void
 language plpgsql as $$
 begin
-  if basalt_guard.same_lines(effect -> 'lines', basalt_guard.effect_lines()) then
+  if basalt_guard.has_effect(effect) then
     raise sqlstate 'BS010' using message = 'the trial had the same effect, and is rolled back';
   end if;
   perform basalt_guard.refuse('STATEMENT_REFUSED/NOT_REPEATABLE',
@@ -62,7 +62,7 @@ begin
   perform basalt_guard.require_signed(hold_id, 'HOLD');
   if row_count = 0 then
     perform basalt_guard.refuse('SQL_ERROR/NO_ROWS_NOW', 'the approved write no longer finds any row', jsonb_build_object('id', hold_id));
-  elsif row_count <> hold.rows or not basalt_guard.same_lines(hold.effect -> 'lines', basalt_guard.effect_lines()) then
+  elsif row_count <> hold.rows or not basalt_guard.has_effect(hold.effect) then
     perform basalt_guard.refuse_changed_rows(hold_id);
   end if;
   perform basalt_guard.spend_hold(hold);

@@ -71,7 +71,7 @@ $$;
 -- What is true today of each column of a shape. A column that was dropped has no attnum and is not readable.
 create or replace function basalt_guard.column_facts(shape_id integer, reader name default session_user)
 returns table (place integer, name text, type text, base_type text, attnum smallint, readable boolean, generated "char", identity "char")
-language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable set search_path = pg_catalog, pg_temp set plan_cache_mode = force_generic_plan as $$
 declare
   shape basalt_guard.shapes;
   relid oid;
@@ -84,9 +84,12 @@ begin
   select c.place::integer, c.name, c.type, c.base_type, a.attnum,
     coalesce(has_column_privilege(reader, relid, a.attnum, 'SELECT'), false), a.attgenerated, a.attidentity
   from unnest(shape.columns, shape.types, shape.base_types, shape.attnums) with ordinality c (name, type, base_type, attnum, place)
-  left join pg_attribute a on a.attrelid = relid and not a.attisdropped
-    and case when same_numbers then a.attnum::text else a.attname::text end
-      = case when same_numbers then c.attnum::text else c.name end collate "C"
+  left join lateral (
+    select t.attnum, t.attgenerated, t.attidentity from pg_attribute t
+    where t.attrelid = relid and not t.attisdropped and t.attnum = case when same_numbers then c.attnum
+      else (select n.attnum from pg_attribute n where n.attrelid = relid and n.attname = c.name::name) end
+    limit 1
+  ) a on true
   order by c.place;
 end
 $$;

@@ -41,48 +41,84 @@ begin
 end
 $$;
 
--- Null when the reader may see none of it. A virtual column has no stored value.
+-- The shape as the reader may know it: a column that it cannot select has no name. Nor has a virtual one,
+-- whose value is not stored.
+create or replace function basalt_guard.visible_shape(shape_id integer, reader name) returns basalt_guard.shapes
+language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+declare
+  shape basalt_guard.shapes;
+begin
+  select * into shape from basalt_guard.shapes s where s.id = shape_id;
+  shape.columns := array(
+    select case when c.readable and c.generated <> 'v' then c.name end from basalt_guard.column_facts(shape_id, reader) c);
+  return shape;
+end
+$$;
+
+-- Null when no cell has a name.
+create or replace function basalt_guard.show_cells(names text[], base_types text[], cells text[]) returns jsonb
+language plpgsql immutable strict as $$
+begin
+  return (
+    select jsonb_object_agg(c.name, basalt_guard.show_cell(c.cell, c.base_type))
+    from unnest(names, base_types, cells) c (name, base_type, cell) where c.name is not null);
+end
+$$;
+
+create or replace function basalt_guard.show_visible_key(visible basalt_guard.shapes, key text[]) returns jsonb
+language plpgsql immutable as $$
+declare
+  names constant text[] := basalt_guard.pick(visible.columns, visible.key_positions);
+begin
+  return case when array_position(names, null) is null
+    then basalt_guard.show_cells(names, basalt_guard.pick(visible.base_types, visible.key_positions), key) end;
+end
+$$;
+
+-- Null when the reader may see none of it.
 create or replace function basalt_guard.show_row(
   shape_id integer, image text[], concealed boolean default false, reader name default session_user
-) returns jsonb language plpgsql stable
-set search_path = pg_catalog, pg_temp set client_min_messages = warning set array_nulls = on as $$
+) returns jsonb language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+declare
+  visible constant basalt_guard.shapes :=
+    case when image is not null and concealed is not true then basalt_guard.visible_shape(shape_id, reader) end;
 begin
-  if image is null or concealed then
-    return null;
-  end if;
-  return (
-    select jsonb_object_agg(c.name, basalt_guard.show_cell(image[c.place], c.base_type))
-    from basalt_guard.column_facts(shape_id, reader) c where c.readable and c.generated <> 'v');
+  return basalt_guard.show_cells(visible.columns, visible.base_types, image);
 end
 $$;
 
 -- Null unless the reader may see the whole key.
 create or replace function basalt_guard.show_key(
   shape_id integer, key text[], concealed boolean default false, reader name default session_user
-) returns jsonb language plpgsql stable
-set search_path = pg_catalog, pg_temp set client_min_messages = warning set array_nulls = on as $$
+) returns jsonb language plpgsql stable set search_path = pg_catalog, pg_temp as $$
 begin
-  if key is null or concealed then
-    return null;
-  end if;
-  return (
-    select case when bool_and(c.readable) then jsonb_object_agg(c.name, basalt_guard.show_cell(key[k.nth], c.base_type)) end
-    from basalt_guard.shapes s
-    cross join unnest(s.key_positions) with ordinality k (place, nth)
-    join basalt_guard.column_facts(shape_id, reader) c on c.place = k.place
-    where s.id = shape_id);
+  return case when concealed is not true then basalt_guard.show_visible_key(basalt_guard.visible_shape(shape_id, reader), key) end;
 end
 $$;
 
 create or replace function basalt_guard.show_row_change(change basalt_guard.row_changes, reader name default session_user)
-returns jsonb language plpgsql stable set search_path = pg_catalog, pg_temp set client_min_messages = warning as $$
-declare
-  key constant jsonb := basalt_guard.show_key(change.shape_id, change.key, change.concealed, reader);
-  before constant jsonb := basalt_guard.show_row(change.shape_id, change.before, change.concealed, reader);
-  after constant jsonb := basalt_guard.show_row(change.shape_id, change.after, change.concealed, reader);
+returns jsonb language plpgsql stable set search_path = pg_catalog, pg_temp as $$
 begin
+  return basalt_guard.show_visible_change(
+    change, basalt_guard.visible_shape(change.shape_id, reader), basalt_guard.table_name(change.table_id));
+end
+$$;
+
+-- For many rows of one shape, look up the last two arguments once.
+create or replace function basalt_guard.show_visible_change(change basalt_guard.row_changes, visible basalt_guard.shapes, table_name text)
+returns jsonb language plpgsql immutable as $$
+declare
+  key jsonb;
+  before jsonb;
+  after jsonb;
+begin
+  if not change.concealed then
+    key := basalt_guard.show_visible_key(visible, change.key);
+    before := basalt_guard.show_cells(visible.columns, visible.base_types, change.before);
+    after := basalt_guard.show_cells(visible.columns, visible.base_types, change.after);
+  end if;
   return jsonb_build_object(
-    'table', basalt_guard.table_name(change.table_id), 'op', change.op, 'key', key, 'before', before, 'after', after,
+    'table', table_name, 'op', change.op, 'key', key, 'before', before, 'after', after,
     'cascaded', change.origin <> 'STATEMENT', 'blindWrite', change.blind,
     'redacted', coalesce(key, before, after) is null, 'pruned', change.pruned);
 end
