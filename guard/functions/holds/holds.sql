@@ -18,7 +18,7 @@ $$;
 create or replace function basalt_guard.show_hold(hold basalt_guard.holds, with_lines boolean default false) returns jsonb
 language sql set search_path = pg_catalog, pg_temp as $$
   select hold.effect - 'lines' - 'digest' || jsonb_build_object(
-    'approvalId', hold.id, 'status', basalt_guard.hold_status(hold),
+    'approvalId', hold.id, 'taskId', basalt_guard.task_of(hold.agent, hold.run_id), 'status', basalt_guard.hold_status(hold),
     'intent', c.intent, 'op', c.op, 'statement', c.statement, 'params', c.params,
     'createdAt', request -> 'createdAt', 'expiresAt', request -> 'expiresAt', 'note', request -> 'note', 'request', request,
     'changeId', hold.change_id, 'method', hold.method, 'engine', hold.engine)
