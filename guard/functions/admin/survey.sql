@@ -69,6 +69,19 @@ begin
 end
 $$;
 
+-- A function, because right after a big migration the catalogue's statistics are stale, and a join
+-- then reads all of pg_depend for each table.
+create or replace function basalt_guard.relations_used_by(catalogue regclass, object_id oid)
+returns table (relation_id oid, column_number integer)
+language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+begin
+  return query
+  select refobjid, refobjsubid
+  from (select * from pg_depend where classid = catalogue and objid = object_id offset 0) used
+  where refclassid = 'pg_class'::regclass;
+end
+$$;
+
 -- The sequences that a table's defaults draw from. Identity columns need no privilege.
 create or replace function basalt_guard.survey_sequences(relation oid) returns json
 language plpgsql stable set search_path = pg_catalog, pg_temp as $$
@@ -79,10 +92,10 @@ begin
       'grantable', has_sequence_privilege(s.oid, 'usage with grant option'))), '[]')
     from pg_class s
     where s.relkind = 'S' and s.oid = any (array(
-      select d.refobjid
+      select d.relation_id
       from pg_attrdef expression
-      join pg_depend d on d.classid = 'pg_attrdef'::regclass and d.objid = expression.oid
-      where expression.adrelid = relation and d.refclassid = 'pg_class'::regclass)));
+      cross join basalt_guard.relations_used_by('pg_attrdef', expression.oid) d
+      where expression.adrelid = relation)));
 end
 $$;
 
@@ -96,11 +109,11 @@ begin
       select view_id, 0, false
       union
       -- Postgres records no dependency for a whole-row reference; only the stored tree shows it.
-      select d.refobjid, d.refobjsubid, r.ev_action::text like '%:varattno 0 %'
+      select d.relation_id, d.column_number, r.ev_action::text like '%:varattno 0 %'
       from source
       join pg_rewrite r on r.ev_class = source.relation and r.ev_type = '1'
-      join pg_depend d on d.classid = 'pg_rewrite'::regclass and d.objid = r.oid
-      where d.refclassid = 'pg_class'::regclass and d.refobjid <> source.relation
+      cross join basalt_guard.relations_used_by('pg_rewrite', r.oid) d
+      where d.relation_id <> source.relation
     )
     select coalesce(json_agg(json_build_object(
       'oid', relation::bigint, 'column', a.attname, 'wholeRow', whole_row)), '[]')

@@ -99,7 +99,7 @@ impl Job<'_> {
         if let Some(setup_id) = setup_id {
             plan.spend(setup_id);
         }
-        summary::print(&plan, login, self.session);
+        summary::print(&plan, login, self.session, !agreed);
         if args.dry_run {
             print!("{}", plan.script());
             return Ok(false);

@@ -31,6 +31,7 @@ pub fn hide(
         hidden.remove(&(oid, name));
     }
     hidden.extend(named(survey, &request.hide, entries)?);
+    let mut guessed = Vec::new();
     for entry in entries.values().filter(|entry| entry.is_granted()) {
         let relation = entry.relation;
         for column in relation.columns.iter().filter(|column| !column.key) {
@@ -38,7 +39,7 @@ pub fn hide(
                 && !shown.contains(&format!("{}.{}", relation.quoted, column.name))
                 && hidden.insert((relation.oid, column.name.clone()))
             {
-                remarks.push(Remark::LooksSecret(full_name(relation, column)));
+                guessed.push((relation.oid, full_name(relation, column)));
             }
         }
     }
@@ -47,7 +48,14 @@ pub fn hide(
         bail!("{name} cannot be shown while it, or a column that it is computed from, is hidden");
     }
     settle(&hidden, entries, remarks)?;
-    withhold_views(survey, &hidden, entries, remarks)
+    withhold_views(survey, &hidden, entries, remarks)?;
+    guessed.retain(|(oid, _)| entries[oid].is_granted());
+    remarks.extend(
+        guessed
+            .into_iter()
+            .map(|(_, name)| Remark::LooksSecret(name)),
+    );
+    Ok(())
 }
 
 fn named(survey: &Survey, names: &[String], entries: &Entries) -> Result<Columns> {
