@@ -206,6 +206,48 @@ fn a_login_in_use_elsewhere_is_not_taken_by_accident() {
 }
 
 #[test]
+fn an_agent_follows_its_database_to_a_new_server() {
+    let mut stack = Stack::installed(CRM, "--write leads --hold-over 1");
+    let old = stack.database.clone();
+    let server = Postgres::private();
+    let dump =
+        run(pg_command("pg_dumpall").args(["--roles-only", "-d", &old.superuser_url()])).ok();
+    let ours = |line: &&str| {
+        let mut words = line.split([' ', ';']);
+        matches!(words.next(), Some("CREATE" | "ALTER" | "GRANT"))
+            && words.any(|word| word == old.admin_role || word == stack.role())
+    };
+    let roles: Vec<_> = dump.stdout.lines().filter(ours).collect();
+    connect(&server.superuser_url("postgres")).run(&roles.join("\n"));
+    let file = scratch_dir().join("dump.sql");
+    run(pg_command("pg_dump")
+        .args(["--create", &old.admin_url(), "--file"])
+        .arg(&file))
+    .ok();
+    let restore = [
+        "-v",
+        "ON_ERROR_STOP=1",
+        &server.superuser_url("postgres"),
+        "--file",
+    ];
+    run(pg_command("psql").args(restore).arg(&file)).ok();
+
+    stack.database.port = server.port;
+    stack.init("");
+    let mut agent = writer(&stack);
+    assert_eq!(
+        agent.value("select inet_server_port()"),
+        server.port.to_string()
+    );
+    assert_eq!(
+        agent
+            .fails("update leads set score = 1 where id <= 2")
+            .sql_state,
+        HELD
+    );
+}
+
+#[test]
 fn an_admin_who_lacks_a_right_is_told_which() {
     let stack = Stack::new(CRM);
     let Database {

@@ -183,7 +183,7 @@ fn a_failed_upgrade_changes_nothing() {
 }
 
 #[test]
-fn upgrade_puts_back_a_function_that_was_changed() {
+fn verify_finds_changes_to_the_guard_and_upgrade_puts_functions_back() {
     let stack = Stack::installed(CRM, CRM_GRANTS);
     stack
         .admin()
@@ -191,6 +191,14 @@ fn upgrade_puts_back_a_function_that_was_changed() {
     assert_has(&stack.cli("verify").failed().text(), "basalt.health");
     stack.admin_cli("upgrade").ok();
     stack.cli("verify").ok();
+
+    stack.admin().run(
+        "alter table basalt_guard.row_changes disable trigger gate;
+         drop index basalt_guard.row_changes_position",
+    );
+    let found = stack.cli("verify").failed().text();
+    assert_has(&found, "trigger gate");
+    assert_has(&found, "index row_changes_position");
 }
 
 #[test]

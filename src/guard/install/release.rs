@@ -22,7 +22,7 @@ pub struct Release {
 pub struct Migration {
     pub version: u32,
     pub breaking: bool,
-    sql: String,
+    pub(super) sql: String,
 }
 
 impl Release {
