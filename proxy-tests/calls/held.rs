@@ -156,10 +156,22 @@ fn a_rejection_reaches_the_agent_with_its_note() {
 }
 
 #[test]
+fn a_rejected_transaction_that_is_sent_again_hears_the_note_once() {
+    let stack = Stack::crm();
+    let mut wire = stack.wire();
+    let mut send = || wire.fails("begin; /* intent: Spam */ delete from leads where id = 50; commit").detail;
+    let id = approval_id(&send());
+    stack.direct().run(&format!("select basalt.reject('{id}', 'That one is real')"));
+    assert_eq!(send()["note"], "That one is real");
+    assert_ne!(approval_id(&send()), id);
+}
+
+#[test]
 fn list_pending_pages_through_holds_and_undos() {
     let stack = Stack::crm();
     let (mut mcp, key) = (stack.mcp(), enrol(&stack));
-    let run_id = mcp.start_run("Tidy");
+    let run = mcp.call("run_start", json!({"intent": "Tidy"}));
+    let run_id = text(&run["runId"]);
     let sql = "update leads set status = $1 where id between $2 and $2 + 11";
     let mut hold = |from: i32| {
         approval_id(&mcp.fails(
@@ -211,6 +223,7 @@ fn list_pending_pages_through_holds_and_undos() {
     assert!(old == same && old != new);
 
     let item = &mcp.call("list_pending", json!({"status": "APPROVED"}))["items"][0];
+    assert_eq!(item["taskId"], run["taskId"]);
     assert_eq!(item["assignedColumns"], json!(["status"]));
     let call = json!({"sql": item["statement"], "params": item["params"], "intent": item["intent"], "runId": item["runId"]});
     assert_eq!(mcp.call("write", naming(&call, &first))["rows"], 12);

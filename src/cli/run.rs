@@ -7,7 +7,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use console::style;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -41,7 +41,7 @@ pub struct Args {
     /// Why the program runs, in a sentence that a person can review
     #[arg(long, value_name = "TEXT")]
     intent: String,
-    /// Ask once for leave to change up to N rows, in place of a hold for each write
+    /// Approve up to N rows once, in place of a hold for each write
     #[arg(long, value_name = "N")]
     max_rows: Option<NonZeroU32>,
     /// The tables that --max-rows covers [default: all that the agent can change]
@@ -50,7 +50,7 @@ pub struct Args {
     /// Join a task, so that several runs can be undone together
     #[arg(long, value_name = "ID")]
     task: Option<Uuid>,
-    /// The program and its arguments. It finds the database in `DATABASE_URL` and `PG*`
+    /// The program and its arguments
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
@@ -87,54 +87,47 @@ async fn supervise(agent: &Agent, mut login: ProxyLogin, args: Args) -> Result<E
     let run_id = started.run.run_id;
     // The run travels in the user name: the one part of a login that every driver passes on.
     login.user = format!("{}.{run_id}", login.user);
-    let mut command = prepare(&args.command, &login, run_id)?;
+    let command = prepare(&args.command, &login, run_id)?;
     let mut signals = Signals::listen()?;
 
     let allowance = match args.max_rows {
-        Some(rows) => Some(
-            holds::request_allowance(
-                agent,
-                run_id,
-                &args.intent,
-                rows.get(),
-                args.tables.as_deref(),
-            )
-            .await?,
-        ),
+        Some(rows) => {
+            let tables = args.tables.as_deref();
+            Some(holds::request_allowance(agent, run_id, &args.intent, rows.get(), tables).await?)
+        }
         None => None,
     };
-    let ended = async {
-        if let Some(allowance) = &allowance {
-            tokio::select! {
-                signed = await_signature(agent, allowance) => signed?,
-                signal = signals.next() => return Ok(ExitStatus::from_raw(signal as i32)),
-            }
-        }
-        let child = command
-            .spawn()
-            .with_context(|| format!("cannot start {}", program.display()))?;
-        tokio::select! {
-            status = wait_for_exit(child, &mut signals) => status,
-            never = announce_holds(agent, run_id) => match never {},
-        }
-    };
-    let ended = ended.await;
+    let ended = execute(agent, run_id, command, allowance.as_ref(), &mut signals).await;
     if let Some(allowance) = &allowance
         && let Err(problem) = holds::end_allowance(agent, allowance).await
     {
-        terminal::warning(format!(
-            "the allowance stays open until it expires: {}",
-            visible(&problem.to_string())
-        ));
+        warn_of("the allowance stays open until it expires", &problem);
     }
     let status = ended?;
     if let Err(problem) = summarise(agent, run_id).await {
-        terminal::warning(format!(
-            "cannot summarise run {run_id}: {}",
-            visible(&problem.to_string())
-        ));
+        warn_of(&format!("cannot summarise run {run_id}"), &problem);
     }
     Ok(exit_code(status))
+}
+
+async fn execute(agent: &Agent, run_id: Uuid, mut command: Command, allowance: Option<&Allowance>, signals: &mut Signals) -> Result<ExitStatus> {
+    if let Some(allowance) = allowance {
+        announce(agent, &allowance.headline, &allowance.request);
+        tokio::select! {
+            signed = holds::await_allowance(agent, allowance) => signed?,
+            _ = signals.next() => bail!("stopped before it was approved; the program did not start"),
+        }
+        terminal::success("Approved");
+    }
+    let child = command.spawn().context("cannot start the program")?;
+    tokio::select! {
+        status = wait_for_exit(child, signals) => status,
+        never = announce_holds(agent, run_id) => match never {},
+    }
+}
+
+fn warn_of(what: &str, problem: &Problem) {
+    terminal::warning(format!("{what}: {}", visible(&problem.to_string())));
 }
 
 async fn reach_engine(login: &ProxyLogin) -> Result<()> {
@@ -175,13 +168,6 @@ fn jdbc_url(target: &Target, login: &ProxyLogin) -> String {
         "jdbc:postgresql://{}/{database}?user={user}&password={password}{tls}",
         target.address()
     )
-}
-
-async fn await_signature(agent: &Agent, allowance: &Allowance) -> Result<()> {
-    announce(agent, &allowance.headline, &allowance.request);
-    holds::await_allowance(agent, allowance).await?;
-    terminal::success("Approved");
-    Ok(())
 }
 
 /// A failed look is passed over: the program meets the same fault, and reports it better.

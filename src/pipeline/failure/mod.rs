@@ -4,6 +4,8 @@ use super::Agent;
 use crate::problem::{Cause, Problem};
 use crate::upstream::ServerError;
 
+/// Postgres quotes a bad value whole, however long it is.
+const MAX_PART_BYTES: usize = 1_000;
 const WITHHELD: &str =
     "the text of this message is withheld, because it may quote values that this agent cannot read";
 
@@ -37,15 +39,17 @@ pub async fn problem(agent: &Agent, error: &ServerError) -> Problem {
         "25006" => Cause::SqlError,
         _ => error.general_cause().unwrap_or(Cause::SqlError),
     };
-    let parts = [Some(error.message()), error.detail(), error.field(b'H')];
-    let parts: Vec<_> = parts
-        .into_iter()
-        .flatten()
-        .map(|part| part.trim_end_matches('.'))
-        .collect();
-    Problem::new(cause)
-        .saying(parts.join(". ").replace('\n', " "))
-        .with_sql_state(error.code())
+    let lacks_type = matches!(error.code(), "42P08" | "42P18") && error.message().contains('$');
+    let hint = error.field(b'H').or(lacks_type.then_some("Give it a cast, such as $1::text"));
+    let parts = [Some(error.message()), error.detail(), hint];
+    let parts: Vec<_> = parts.into_iter().flatten().map(one_short_line).collect();
+    Problem::new(cause).saying(parts.join(". ")).with_sql_state(error.code())
+}
+
+fn one_short_line(text: &str) -> String {
+    let kept = &text[..text.floor_char_boundary(MAX_PART_BYTES)];
+    let line = kept.trim_end_matches('.').replace('\n', " ");
+    if kept.len() < text.len() { line + "…" } else { line }
 }
 
 /// For the proxy port: the guard's errors become problems, and Postgres's own are passed on.

@@ -92,6 +92,8 @@ pub async fn list(agent: &Agent, args: ListArgs) -> Result<Page<Item>> {
     let id = |open: &Open| open.request().id;
     let mut pages = Vec::new();
     if args.kind != Some(Kind::Revert) && args.status != Some(Stage::Applying) {
+        // A new run's task may still be in the spool.
+        ledger::deliver(agent).await?;
         let holds = agent.guard.open_holds(run_id, window).await?;
         pages.push(
             paging.page(
@@ -183,7 +185,7 @@ fn hold_fields(hold: &Hold) -> Map<String, Value> {
     let fields = [
         ("approvalId", json!(hold.id)),
         ("runId", json!(hold.run_id)),
-        ("taskId", json!(hold.task_id.unwrap_or(hold.run_id))),
+        ("taskId", json!(hold.task_id)),
         ("intent", json!(hold.intent)),
         ("statement", json!(hold.statement)),
         ("params", hold.params.clone().unwrap_or(json!([]))),

@@ -1,6 +1,8 @@
 //! From a commit that the gate stopped to a stored hold. Nobody is asked to approve what cannot be
 //! applied, so the way to apply it is tried first, in a transaction that always rolls back.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use uuid::Uuid;
 
@@ -8,7 +10,7 @@ use super::apply::Rerun;
 use super::saved::Saved;
 use super::stamp::{Fingerprint, Source, with_search_path};
 use super::{Hold, Statement};
-use crate::guard::holds::Method;
+use crate::guard::holds::{HoldStatus, Method};
 use crate::pipeline::metrics::Outcome;
 use crate::pipeline::{Agent, failure, values};
 use crate::problem::{Cause, Code, Problem, Result};
@@ -18,12 +20,16 @@ const HELD: &str = "BS002";
 /// How the gate ends a trial whose effect came out the same.
 const REPEATED: &str = "BS010";
 
+/// If a person has rejected this very write and the agent has not heard, that hold is the answer.
 const STORE_SQL: &str = concat!(
-    "select basalt.store_hold($1, $2, ",
+    "select coalesce(
+        (select earlier from basalt.find_hold(key) earlier where earlier ->> 'status' = 'REJECTED'),
+        basalt.store_hold($1, $2, key, pg_catalog.jsonb_set($4, '{settings}', (
+            select pg_catalog.jsonb_object_agg(name, pg_catalog.current_setting(name))
+            from pg_catalog.unnest('{search_path,TimeZone,DateStyle,IntervalStyle}'::pg_catalog.text[]) name))))
+    from (select ",
     with_search_path!("$3"),
-    ", pg_catalog.jsonb_set($4, '{settings}', (
-        select pg_catalog.jsonb_object_agg(name, pg_catalog.current_setting(name))
-        from pg_catalog.unnest('{search_path,TimeZone,DateStyle,IntervalStyle}'::pg_catalog.text[]) name)))"
+    ") fingerprint (key)"
 );
 
 /// The rows that a transaction would change, sealed by the guard.
@@ -101,7 +107,9 @@ pub async fn hold_from(
         Json(saved).to_param(),
     ];
     let hold: Hold = connection.run(STORE_SQL, &params).await?.decode()?;
-    if !hold.again {
+    if hold.status == HoldStatus::Rejected {
+        super::wait(agent, &hold, Duration::ZERO).await?;
+    } else if !hold.again {
         agent.metrics.count(Outcome::Hold);
     }
     Ok(hold)
