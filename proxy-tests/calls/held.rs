@@ -159,9 +159,14 @@ fn a_rejection_reaches_the_agent_with_its_note() {
 fn a_rejected_transaction_that_is_sent_again_hears_the_note_once() {
     let stack = Stack::crm();
     let mut wire = stack.wire();
-    let mut send = || wire.fails("begin; /* intent: Spam */ delete from leads where id = 50; commit").detail;
+    let mut send = || {
+        wire.fails("begin; /* intent: Spam */ delete from leads where id = 50; commit")
+            .detail
+    };
     let id = approval_id(&send());
-    stack.direct().run(&format!("select basalt.reject('{id}', 'That one is real')"));
+    stack
+        .direct()
+        .run(&format!("select basalt.reject('{id}', 'That one is real')"));
     assert_eq!(send()["note"], "That one is real");
     assert_ne!(approval_id(&send()), id);
 }

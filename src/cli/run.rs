@@ -110,7 +110,13 @@ async fn supervise(agent: &Agent, mut login: ProxyLogin, args: Args) -> Result<E
     Ok(exit_code(status))
 }
 
-async fn execute(agent: &Agent, run_id: Uuid, mut command: Command, allowance: Option<&Allowance>, signals: &mut Signals) -> Result<ExitStatus> {
+async fn execute(
+    agent: &Agent,
+    run_id: Uuid,
+    mut command: Command,
+    allowance: Option<&Allowance>,
+    signals: &mut Signals,
+) -> Result<ExitStatus> {
     if let Some(allowance) = allowance {
         announce(agent, &allowance.headline, &allowance.request);
         tokio::select! {

@@ -40,16 +40,24 @@ pub async fn problem(agent: &Agent, error: &ServerError) -> Problem {
         _ => error.general_cause().unwrap_or(Cause::SqlError),
     };
     let lacks_type = matches!(error.code(), "42P08" | "42P18") && error.message().contains('$');
-    let hint = error.field(b'H').or(lacks_type.then_some("Give it a cast, such as $1::text"));
+    let hint = error
+        .field(b'H')
+        .or(lacks_type.then_some("Give it a cast, such as $1::text"));
     let parts = [Some(error.message()), error.detail(), hint];
     let parts: Vec<_> = parts.into_iter().flatten().map(one_short_line).collect();
-    Problem::new(cause).saying(parts.join(". ")).with_sql_state(error.code())
+    Problem::new(cause)
+        .saying(parts.join(". "))
+        .with_sql_state(error.code())
 }
 
 fn one_short_line(text: &str) -> String {
     let kept = &text[..text.floor_char_boundary(MAX_PART_BYTES)];
     let line = kept.trim_end_matches('.').replace('\n', " ");
-    if kept.len() < text.len() { line + "…" } else { line }
+    if kept.len() < text.len() {
+        line + "…"
+    } else {
+        line
+    }
 }
 
 /// For the proxy port: the guard's errors become problems, and Postgres's own are passed on.
