@@ -58,9 +58,9 @@ impl Audit {
                 scope.spawn(|| self.keep_busy(caller, served, &over));
             }
             for round in 0..=times {
-                served
-                    .iter()
-                    .for_each(|count| count.store(0, Ordering::SeqCst));
+                for count in &served {
+                    count.store(0, Ordering::SeqCst);
+                }
                 wait_until("every client to be served", || {
                     served.iter().all(|count| count.load(Ordering::SeqCst) >= 5)
                 });

@@ -16,7 +16,7 @@ fn statements_and_transactions_in_progress_finish_while_new_logins_are_refused()
     blocker.run("begin; select from events where id = 1 for update");
 
     thread::scope(|scope| {
-        let blocked = Caller::both(&stack, &run).map(|mut caller| {
+        let writes = Caller::both(&stack, &run).map(|mut caller| {
             scope.spawn(move || caller.write("update events set hits = hits + 1 where id = 1"))
         });
         let waiting = format!(
@@ -31,7 +31,7 @@ fn statements_and_transactions_in_progress_finish_while_new_logins_are_refused()
         wait_until("the port to close", || try_connect(&url).is_err());
         blocker.run("commit");
         open.run("commit");
-        assert_eq!(blocked.map(|write| write.join().unwrap()), [Told::Done; 2]);
+        assert_eq!(writes.map(|write| write.join().unwrap()), [Told::Done; 2]);
     });
 
     stack.engine().wait().ok();

@@ -58,7 +58,7 @@ pub async fn prepare(agents: &[Arc<Agent>], scope: Scope, intent: &str) -> Resul
         .unwrap_or_default();
     Ok(Prepared {
         agent: Arc::clone(owner),
-        revert_id: revert.revert_id,
+        revert_id: revert.id,
         secret,
         url,
     })

@@ -34,7 +34,8 @@ pub struct Progress {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Revert {
-    pub revert_id: Uuid,
+    #[serde(rename = "revertId")]
+    pub id: Uuid,
     pub status: Status,
     pub scope: ScopeKind,
     pub scope_id: Uuid,
@@ -54,8 +55,8 @@ pub struct Revert {
     pub rejected_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub revert_url: Option<String>,
+    #[serde(rename = "revertUrl", skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
     #[serde(flatten, skip_deserializing)]
     pub advice: Advice,
     #[serde(skip_serializing)]
@@ -79,7 +80,7 @@ impl Revert {
     }
 
     pub(super) async fn apply_next(&self, undos: Undos<'_>, max_lines: u32) -> Result<Self> {
-        let applied = undos.apply_next::<Self>(self.revert_id, max_lines).await;
+        let applied = undos.apply_next::<Self>(self.id, max_lines).await;
         applied
             .map_err(|problem| self.explain(problem))?
             .unless_stale()
@@ -93,7 +94,7 @@ impl Revert {
     }
 
     pub(super) fn explain(&self, problem: Problem) -> Problem {
-        in_scope(problem, self.scope, self.scope_id).with(Fact::Id, self.revert_id)
+        in_scope(problem, self.scope, self.scope_id).with(Fact::Id, self.id)
     }
 
     /// The link that the agent may be given: never that of other agents' work.
@@ -113,11 +114,11 @@ impl Revert {
             Status::Expired | Status::Stale => Situation::RevertExpired,
             Status::Rejected => Situation::RevertRejected,
         };
-        self.revert_url = self.agents_link(agent);
+        self.url = self.agents_link(agent);
         let mut facts = facts(self.scope, self.scope_id, &self.headline)
-            .with(Fact::Id, self.revert_id)
+            .with(Fact::Id, self.id)
             .with(Fact::ExpiresAt, format_args!("{:.0}", self.expires_at));
-        if let Some(url) = &self.revert_url {
+        if let Some(url) = &self.url {
             facts = facts.with(Fact::Url, url);
         }
         self.advice = situation.advice(&facts, &agent.audience(Channel::Tool));

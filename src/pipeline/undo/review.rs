@@ -34,7 +34,7 @@ pub struct Review {
     /// Rows that [`Narrowing::own_columns`] would restore, or does.
     pub own_column_rows: u64,
     pub tables: Vec<TableTotals>,
-    pub runs: Vec<Run>,
+    pub runs: Vec<Contribution>,
     pub items: Vec<Line>,
     pub next_line: Option<u32>,
     #[serde(skip_serializing)]
@@ -48,9 +48,10 @@ pub struct TableTotals {
     pub skipped: u64,
 }
 
+/// One run with changes in the scope.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Run {
+pub struct Contribution {
     pub run_id: Uuid,
     pub agent: String,
     pub intent: Option<String>,

@@ -320,7 +320,7 @@ pub async fn plan(agent: &Agent, args: PlanArgs) -> Result<Plan> {
             next_cursor: review.next_line.map(|line| line.to_string()),
             items: review.items.into_iter().map(Outcome::from).collect(),
         },
-        revert_url: revert.revert_url,
+        revert_url: revert.url,
         advice: revert.advice,
     })
 }
