@@ -255,17 +255,22 @@ fn calls_beyond_the_queue_are_refused() {
     let read = json!({ "sql": "select count(*) from shop.orders", "timeoutMs": 600_000 });
     mcp.call("run_query", read.clone());
     admin.run("begin; lock shop.orders");
-    let calls: Vec<_> = (0..36)
+    let calls: Vec<_> = (0..37)
         .map(|_| mcp.begin("run_query", read.clone()))
         .collect();
     wait_until("four wait in Postgres", || {
         backends(&shop, "wait_event_type = 'Lock'").len() == 4
     });
-    assert_error(&mcp.fails("run_query", read), "resource_limit");
+    wait_until("one is refused", || {
+        mcp.process.text().contains("resource_limit")
+    });
     admin.run("commit");
-    for call in calls {
-        assert_eq!(mcp.finish(call).unwrap()["rows"], json!([["1200"]]));
-    }
+    let refusals: Vec<_> = calls
+        .into_iter()
+        .filter_map(|call| mcp.finish(call).err())
+        .collect();
+    assert_eq!(refusals.len(), 1);
+    assert_error(&refusals[0], "resource_limit");
 }
 
 #[test]

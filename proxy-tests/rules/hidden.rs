@@ -141,11 +141,9 @@ fn random_queries_read_as_if_the_column_did_not_exist() {
         let sql = Queries::new(seed).query(2);
         let (actual, expected) = (outcome(&mut wire, &sql), outcome(&mut reference, &sql));
         if actual == Err("42501".into()) {
-            assert!(
-                wire.fails(&sql).message.contains("name the columns"),
-                "{sql}"
-            );
-            refusals += usize::from(expected.is_ok());
+            assert!(wire.fails(&sql).message.contains("owners.pin"), "{sql}");
+            // A natural join of the table with itself would compare the hidden column.
+            refusals += usize::from(expected.is_ok() && !sql.contains("natural"));
         } else {
             assert_eq!(actual, expected, "seed {seed}: {sql}");
         }

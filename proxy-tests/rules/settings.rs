@@ -70,6 +70,7 @@ fn a_forbidden_setting_is_refused_by_name() {
         "SELECT set_config('ro' || 'le', 'x', false)",
         "SELECT set_config('jit', name, false) FROM pets",
         "SELECT set_config('jit', 'off', false) WHERE false",
+        "SELECT set_config('jit', 'off', false), generate_series(1, 0)",
         "SELECT CASE WHEN false THEN set_config('jit', 'off', false) END",
         "SELECT set_config('statement_timeout', '0.5s'::char(1), false)",
     ] {

@@ -106,3 +106,25 @@ fn keys_of_any_type_are_tracked_under_any_settings() {
         "update public.parts set note = note"
     ));
 }
+
+#[test]
+fn a_row_read_through_its_parent_is_tracked_in_its_own_table() {
+    let schema = "
+        create table animals (id int primary key, name text);
+        create table dogs (primary key (id)) inherits (animals);
+        insert into animals values (1, 'Tom');
+        insert into dogs values (1, 'Rex');";
+    let stack = Stack::serving(schema, "--write animals");
+    let edit_dog = "update animals set name = name where name = 'Rex'";
+    assert!(is_stale_after(&stack, "select name from animals", edit_dog));
+    assert!(!is_stale_after(
+        &stack,
+        "select name from only animals",
+        edit_dog
+    ));
+
+    // The two rows share a key, and neither makes the other look changed.
+    stack
+        .wire()
+        .run("select name from animals; /* intent: test */ update animals set name = name");
+}

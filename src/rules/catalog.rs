@@ -45,6 +45,7 @@ impl Policy {
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub struct Relation {
     pub oid: u32,
     /// The top of its partition tree, or itself.
@@ -62,6 +63,8 @@ pub struct Relation {
     pub row_security: bool,
     /// Whether the role can change its rows and read their `xmin`.
     pub(super) versioned: bool,
+    /// Whether reading it also reads tables that inherit from it, partitions aside.
+    pub(super) has_heirs: bool,
     #[serde(skip)]
     pub guarded: bool,
 }

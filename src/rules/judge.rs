@@ -48,6 +48,9 @@ pub fn judge(
     path: &SearchPath,
 ) -> Result<Verdict, Box<Refused>> {
     let script = Script::split(sql)?;
+    script
+        .pieces()
+        .try_for_each(|piece| super::size::check(piece.tokens))?;
     let tree =
         pg_query::parse(sql, ParserOptions::DEFAULT).map_err(|error| syntax_error(&error))?;
     let statement = tree
@@ -112,7 +115,7 @@ fn decide<'a>(
     } else {
         walk.ordinals
             .iter()
-            .filter_map(|location| piece.token_at(*location))
+            .filter_map(|location| piece.literal_from(*location))
             .collect()
     };
     let basis = Basis {

@@ -12,6 +12,7 @@ mod script;
 mod search_path;
 mod session;
 pub mod settings;
+mod size;
 mod statement;
 #[cfg(test)]
 mod tests;

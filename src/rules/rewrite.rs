@@ -160,10 +160,21 @@ impl<'p, 'a> Planner<'p, 'a> {
         qualifier: &str,
     ) -> Option<(Tracked, Vec<String>)> {
         let columns = &self.walk.sources[source].columns;
-        if !table.versioned || table.key.is_empty() || columns.find("xmin").next().is_some() {
+        if !table.versioned
+            || table.key.is_empty()
+            || ["xmin", "tableoid"]
+                .iter()
+                .any(|name| columns.find(name).next().is_some())
+        {
             return None;
         }
-        let mut expressions = vec![format!("{qualifier}.xmin::pg_catalog.text")];
+        let mut expressions = vec![if table.has_heirs {
+            format!(
+                "pg_catalog.textcat({qualifier}.xmin::pg_catalog.text, pg_catalog.concat('@', {qualifier}.tableoid))"
+            )
+        } else {
+            format!("{qualifier}.xmin::pg_catalog.text")
+        }];
         for key in &table.key {
             let position = table
                 .columns

@@ -232,6 +232,12 @@ impl Piece<'_> {
         &self.sql[self.token_bytes(index)]
     }
 
+    /// The token of a constant in the parse tree, whose location can be that of a sign before it.
+    pub(super) fn literal_from(&self, location: i32) -> Option<usize> {
+        (self.token_at(location)?..self.tokens.len())
+            .find(|index| self.tokens[*index].placeholder().is_some())
+    }
+
     /// The token at a location in the parse tree of `sql`.
     pub(super) fn token_at(&self, location: i32) -> Option<usize> {
         let start = self.bytes_before + usize::try_from(location).ok()?;

@@ -14,7 +14,7 @@ fn catalog() -> Catalog {
             .collect();
         json!({
             "oid": oid, "root": oid, "schema": schema, "name": name, "qualified": format!("{schema}.{name}"),
-            "kind": "r", "columns": columns, "key": ["id"], "rowSecurity": false, "versioned": true,
+            "kind": "r", "columns": columns, "key": ["id"], "rowSecurity": false, "versioned": true, "hasHeirs": false,
             "privileges": ["SELECT", "INSERT", "UPDATE", "DELETE"],
         })
     };
@@ -183,6 +183,25 @@ fn stars_that_multiply_are_refused_before_memory_runs_out() {
         .collect();
     let sql = format!("with w0 as (table pets), {} select 1", steps.join(", "));
     assert_eq!(cause(&sql), Some(Cause::ParseError));
+}
+
+#[test]
+fn a_source_that_the_parser_would_copy_endlessly_is_refused() {
+    let assign = |columns: usize, values: &str| {
+        format!(
+            "update pets set ({}) = ({values})",
+            vec!["name"; columns].join(",")
+        )
+    };
+    assert_eq!(cause(&assign(50, &vec!["1"; 50].join(","))), None);
+    assert_eq!(
+        cause(&assign(50_000, &vec!["1"; 50_000].join(","))),
+        Some(Cause::ParseError)
+    );
+    let nested = (0..40).fold("select 1, 1".to_owned(), |inner, _| {
+        format!("with w as ({}) select 1, 1", assign(2, &inner))
+    });
+    assert_eq!(cause(&nested), Some(Cause::ParseError));
 }
 
 #[test]

@@ -153,6 +153,7 @@ impl Verdict {
 }
 
 /// One table's columns at the end of a result row: `xmin`, then the primary key, all as text.
+/// Through an inheritance parent, `xmin` is followed by `@` and the oid of the table that has the row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tracked {
     pub table: u32,

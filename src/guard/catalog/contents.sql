@@ -11,7 +11,7 @@ schemas as materialized (
   where pg_catalog.has_schema_privilege(oid, 'usage') and nspname !~ '^pg_(toast|temp_)'
 ),
 relations as materialized (
-  select c.oid, s.nspname, c.relname, c.relkind, c.relrowsecurity,
+  select c.oid, s.nspname, c.relname, c.relkind, c.relrowsecurity, c.relhassubclass,
     coalesce(pg_catalog.pg_partition_root(c.oid)::oid, c.oid) as root,
     pg_catalog.has_table_privilege(c.oid, 'select') as reads_all,
     pg_catalog.array_remove(array[
@@ -74,6 +74,8 @@ select pg_catalog.json_build_object(
       'key', coalesce(keys.list, '[]'),
       'privileges', r.privileges,
       'rowSecurity', r.relrowsecurity and pg_catalog.row_security_active(r.oid),
+      'hasHeirs', r.relkind = 'r' and r.relhassubclass
+        and coalesce(pg_catalog.has_column_privilege(r.oid, -6::smallint /* tableoid */, 'select'), false),
       'versioned', r.relkind in ('r', 'p')
         and (r.privileges || coalesce(root.privileges, '{}')) && '{UPDATE,DELETE}'
         and coalesce(pg_catalog.has_column_privilege(r.oid, -2::smallint /* xmin */, 'select'), false)))

@@ -2,7 +2,9 @@
 -- readable columns too if $1. A partition is listed only if its root cannot be read. It uses nothing
 -- of the guard, since the read-only mode runs it too.
 with relations as materialized (
-  select c.oid, c.relkind, c.reltuples, c.relispartition,
+  select c.oid, c.relispartition,
+    case when c.relkind in ('r', 'm')
+      then coalesce(nullif(c.reltuples, -1)::bigint, pg_catalog.pg_stat_get_live_tuples(c.oid)) end as row_count,
     pg_catalog.has_schema_privilege(s.oid, 'usage')
       and pg_catalog.has_any_column_privilege(c.oid, 'select') as readable,
     coalesce(pg_catalog.pg_partition_root(c.oid)::oid, c.oid) as root
@@ -12,7 +14,7 @@ with relations as materialized (
     and s.nspname !~ '^pg_' and s.nspname not in ('information_schema', 'basalt', 'basalt_guard')
 ),
 trees as (
-  select root, pg_catalog.sum(reltuples::bigint) filter (where relkind <> 'p' and reltuples >= 0) as row_count,
+  select root, pg_catalog.sum(row_count) as row_count,
     pg_catalog.bool_or(readable and not relispartition) as readable
   from relations
   group by root
@@ -31,7 +33,7 @@ select pg_catalog.json_build_object(
   'entries', array(
     select pg_catalog.json_build_array(
       r.oid::bigint,
-      case when not r.relispartition then trees.row_count when r.reltuples >= 0 then r.reltuples::bigint end,
+      case when r.relispartition then r.row_count else trees.row_count end,
       comments.own,
       coalesce(comments.of_columns, '{}'))
     from relations r

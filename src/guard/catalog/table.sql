@@ -49,9 +49,10 @@ foreign_keys as (
     and pg_catalog.has_schema_privilege(fs.oid, 'usage') and pg_catalog.has_schema_privilege(ts.oid, 'usage')
 ),
 storage as (
-  select c.reltuples, c.relpages
+  -- Before its first ANALYZE a table has only the running count of the statistics system.
+  select c.oid, coalesce(nullif(c.reltuples, -1)::bigint, pg_catalog.pg_stat_get_live_tuples(c.oid)) as row_count
   from pg_catalog.pg_class c
-  where c.relkind in ('r', 'm', 'f')
+  where c.relkind in ('r', 'm')
     and (c.oid = $1::oid or c.oid in (select relid from pg_catalog.pg_partition_tree($1::oid)))
 )
 select pg_catalog.json_build_object(
@@ -109,11 +110,8 @@ select pg_catalog.json_build_object(
       where classid = 'pg_catalog.pg_class'::pg_catalog.regclass and objid = i.indexrelid and refobjid = c.oid
       except (select attnum from readable union all select 0))
     order by x.relname),
-  -- As of the last VACUUM or ANALYZE.
-  'estimatedRows', (select pg_catalog.sum(reltuples::bigint) from storage where reltuples >= 0),
-  'estimatedBytes', (
-    select pg_catalog.sum(relpages) * pg_catalog.current_setting('block_size')::bigint
-    from storage where reltuples >= 0),
+  'estimatedRows', (select pg_catalog.sum(row_count) from storage),
+  'estimatedBytes', (select pg_catalog.sum(pg_catalog.pg_total_relation_size(oid)) from storage),
   'partitions', case when c.relkind = 'p' then (select pg_catalog.count(*) from storage) end,
   'partitionKey', case when not exists (
     select pg_catalog.unnest(partattrs) from pg_catalog.pg_partitioned_table where partrelid = c.oid

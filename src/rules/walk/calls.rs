@@ -48,7 +48,7 @@ impl<'a> Walk<'a> {
             return Err(
                 Problem::new(Cause::FunctionNotAllowed).saying(match self.mode {
                     Mode::Wire => {
-                        "set_config must be a column of a SELECT that has no other clause"
+                        "set_config needs a SELECT of its own, with no FROM or other clause"
                     }
                     _ => "the function set_config is not allowed",
                 }),
@@ -80,7 +80,11 @@ impl<'a> Walk<'a> {
             && select.group_clause.is_empty()
             && select.having_clause.is_none()
             && select.limit_count.is_none()
-            && select.limit_offset.is_none();
+            && select.limit_offset.is_none()
+            && select.sort_clause.is_empty()
+            && select.distinct_clause.is_empty()
+            && select.window_clause.is_empty()
+            && select.target_list.iter().all(gives_one_value);
         let mut assignments = Vec::new();
         for target in select.target_list.iter().filter(|_| is_bare) {
             if let Some(NodeEnum::ResTarget(target)) = &target.node
@@ -149,6 +153,23 @@ impl<'a> Walk<'a> {
                 .for_each(|level| level.aggregated |= level.in_output);
         }
         Ok(())
+    }
+}
+
+/// A function that returns a set, anywhere in a select list, changes how often the others run.
+fn gives_one_value(target: &Node) -> bool {
+    let is_plain =
+        |node: &Node| matches!(node.node, Some(NodeEnum::AConst(_) | NodeEnum::ParamRef(_)));
+    let Some(NodeEnum::ResTarget(target)) = &target.node else {
+        return false;
+    };
+    match inner(target.val.as_deref()) {
+        Some(NodeEnum::FuncCall(call)) => match split(&call.funcname).1 {
+            "set_config" => true,
+            "current_setting" => call.args.iter().all(is_plain),
+            _ => false,
+        },
+        _ => target.val.as_deref().is_some_and(is_plain),
     }
 }
 
