@@ -1,6 +1,6 @@
 //! Bounds a statement's parse tree before the parser builds it.
 //!
-//! A tree takes hundreds of bytes for each token. Worse, it has a copy of `source` for each column in
+//! A tree takes kilobytes for each token. Worse, it has a copy of `source` for each column in
 //! `SET (a, b) = source`, and these can nest, so a few kilobytes of SQL could fill any memory.
 
 use pg_query::protobuf::Token as Lexeme;
@@ -8,8 +8,10 @@ use pg_query::protobuf::Token as Lexeme;
 use super::script::Token;
 use crate::problem::{Cause, Problem};
 
-/// Enough for an INSERT with as many parameters as the protocol can carry.
-const TREE_TOKENS: usize = 300_000;
+/// A literal counts 1 and takes about a kilobyte, so this bounds a tree to about 500 MB.
+const TREE_WEIGHT: usize = 500_000;
+/// A name, keyword or operator brings lists with it.
+const WORD_WEIGHT: usize = 5;
 
 /// What lies between two brackets.
 struct Group {
@@ -31,10 +33,11 @@ pub fn check(tokens: &[Token]) -> Result<(), Problem> {
     };
     let (mut total, mut after_set) = (0_usize, false);
     for (index, token) in tokens.iter().enumerate() {
-        total = total.saturating_add(group.entry_copies);
-        if total > TREE_TOKENS {
-            return Err(Problem::new(Cause::ParseError)
-                .saying(format!("the statement has more than {TREE_TOKENS} tokens")));
+        total = total.saturating_add(group.entry_copies.saturating_mul(weight(*token)));
+        if total > TREE_WEIGHT {
+            return Err(Problem::new(Cause::ParseError).saying(
+                "the statement has too many parts to check; send values as arrays, or in batches",
+            ));
         }
         let follows = |lexeme| index > 0 && tokens[index - 1].is(lexeme);
         after_set |= token.is(Lexeme::Set);
@@ -70,4 +73,17 @@ pub fn check(tokens: &[Token]) -> Result<(), Problem> {
         }
     }
     Ok(())
+}
+
+fn weight(token: Token) -> usize {
+    if token.placeholder().is_some() || token.is(Lexeme::Param) {
+        1
+    } else if [Lexeme::Ascii41, Lexeme::Ascii44, Lexeme::Ascii93]
+        .iter()
+        .any(|lexeme| token.is(*lexeme))
+    {
+        0
+    } else {
+        WORD_WEIGHT
+    }
 }

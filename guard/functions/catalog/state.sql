@@ -54,19 +54,32 @@ begin
 end
 $$;
 
--- `guarded` has the relations that the agent may change and whose changes would be recorded.
+-- `guarded` has the relations that the agent may change and whose changes would be recorded. Asking
+-- about each table in turn would take seconds in a large schema.
 create or replace function basalt.catalog_policy() returns json
 language sql security definer set search_path = pg_catalog, pg_temp set jit = off as $$
+  with recursive agent as (
+    select a.role_name, a.allowed_functions from basalt_guard.agents a
+    where a.name = (select basalt_guard.current_agent())
+  ),
+  -- A write to a table also reaches those that inherit from it.
+  exposed (oid) as (
+    select unguarded::oid from agent, basalt_guard.unguarded_tables(agent.role_name) as unguarded
+    union
+    select i.inhparent from exposed join pg_inherits i on i.inhrelid = exposed.oid
+  )
   select json_build_object(
-    'allowedFunctions', a.allowed_functions,
+    'allowedFunctions', agent.allowed_functions,
     'guarded', array(
       select c.oid::bigint
       from pg_class c
       where case
-        when c.relkind not in ('r', 'p', 'v') then false
-        when has_any_column_privilege(a.role_name, c.oid, 'insert, update')
-          or has_table_privilege(a.role_name, c.oid, 'delete') then basalt_guard.is_guarded(c.oid)
+        when c.relkind not in ('r', 'p', 'v') or c.relpersistence = 't'
+          or c.relnamespace = 'pg_catalog'::regnamespace then false
+        when not (has_any_column_privilege(agent.role_name, c.oid, 'insert, update')
+          or has_table_privilege(agent.role_name, c.oid, 'delete')) then false
+        when c.relkind = 'v' then basalt_guard.is_guarded(c.oid)
+        else coalesce(pg_partition_root(c.oid)::oid, c.oid) not in (table exposed)
       end))
-  from basalt_guard.agents a
-  where a.name = (select basalt_guard.current_agent())
+  from agent
 $$;

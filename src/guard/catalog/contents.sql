@@ -12,7 +12,7 @@ schemas as materialized (
 ),
 relations as materialized (
   select c.oid, s.nspname, c.relname, c.relkind, c.relrowsecurity, c.relhassubclass,
-    coalesce(pg_catalog.pg_partition_root(c.oid)::oid, c.oid) as root,
+    case when c.relispartition then pg_catalog.pg_partition_root(c.oid)::oid else c.oid end as root,
     pg_catalog.has_table_privilege(c.oid, 'select') as reads_all,
     pg_catalog.array_remove(array[
       case when pg_catalog.has_any_column_privilege(c.oid, 'select') then 'SELECT' end,
@@ -40,8 +40,8 @@ columns as (
 keys as (
   select k.conrelid as oid, pg_catalog.json_agg(a.attname order by part.place) as list
   from pg_catalog.pg_constraint k
-  cross join pg_catalog.generate_subscripts(k.conkey, 1) as part (place)
-  join pg_catalog.pg_attribute a on a.attrelid = k.conrelid and a.attnum = k.conkey[part.place]
+  cross join pg_catalog.unnest(k.conkey) with ordinality as part (attnum, place)
+  join pg_catalog.pg_attribute a on a.attrelid = k.conrelid and a.attnum = part.attnum
   where k.contype = 'p'
   group by k.conrelid
 ),

@@ -7,7 +7,7 @@ with relations as materialized (
       then coalesce(nullif(c.reltuples, -1)::bigint, pg_catalog.pg_stat_get_live_tuples(c.oid)) end as row_count,
     pg_catalog.has_schema_privilege(s.oid, 'usage')
       and pg_catalog.has_any_column_privilege(c.oid, 'select') as readable,
-    coalesce(pg_catalog.pg_partition_root(c.oid)::oid, c.oid) as root
+    case when c.relispartition then pg_catalog.pg_partition_root(c.oid)::oid else c.oid end as root
   from pg_catalog.pg_class c
   join pg_catalog.pg_namespace s on s.oid = c.relnamespace
   where c.relkind in ('r', 'p', 'v', 'm', 'f')

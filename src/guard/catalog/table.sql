@@ -9,13 +9,13 @@ constraints as materialized (
   select k.*,
     array(
       select a.attname
-      from pg_catalog.generate_subscripts(k.conkey, 1) as place
-      join pg_catalog.pg_attribute a on a.attrelid = k.conrelid and a.attnum = k.conkey[place]
+      from pg_catalog.unnest(k.conkey) with ordinality as part (attnum, place)
+      join pg_catalog.pg_attribute a on a.attrelid = k.conrelid and a.attnum = part.attnum
       order by place) as columns,
     array(
       select a.attname
-      from pg_catalog.generate_subscripts(k.confkey, 1) as place
-      join pg_catalog.pg_attribute a on a.attrelid = k.confrelid and a.attnum = k.confkey[place]
+      from pg_catalog.unnest(k.confkey) with ordinality as part (attnum, place)
+      join pg_catalog.pg_attribute a on a.attrelid = k.confrelid and a.attnum = part.attnum
       order by place) as referenced_columns,
     not exists (
       select from (

@@ -37,15 +37,23 @@ pub enum Age {
 }
 
 /// What one look at the database saw.
+#[derive(Clone)]
 pub struct View {
     pub verdicts: Arc<Verdicts>,
     pub paused: bool,
     allowed_functions: Vec<String>,
-    digest: String,
+    digest: Digest,
     /// When the look began, so nothing that committed earlier is missing.
     seen_at: Instant,
-    digest_seen_at: Instant,
-    digest_interval: Duration,
+}
+
+/// Stands for the state of the schema.
+#[derive(Clone)]
+struct Digest {
+    value: Option<String>,
+    seen_at: Instant,
+    /// How long until it is taken again.
+    interval: Duration,
 }
 
 #[derive(Default)]
@@ -91,55 +99,81 @@ impl Watch {
         let latest = self.latest.load_full();
         let is_enough = |view: &&Arc<View>| match age {
             Age::Recent => asked_at.saturating_duration_since(view.seen_at) < POLL_INTERVAL / 2,
-            Age::Now => view.digest_seen_at >= asked_at,
+            Age::Now => view.digest.seen_at >= asked_at,
         };
         if let Some(view) = latest.as_ref().filter(is_enough) {
             return Ok(view.clone());
         }
-        let view = Arc::new(next_view(guard, latest.as_deref(), age).await?);
+        let view = Arc::new(self.next_view(guard, latest.as_deref(), age).await?);
         self.latest.store(Some(view.clone()));
         Ok(view)
     }
+
+    async fn next_view(
+        &self,
+        guard: &Guard,
+        latest: Option<&View>,
+        age: Age,
+    ) -> Result<View, Problem> {
+        let seen_at = Instant::now();
+        let undue = latest
+            .map(|view| &view.digest)
+            .filter(|digest| age == Age::Recent && digest.seen_at.elapsed() < digest.interval);
+        let state = catalog::state(guard, undue.is_none()).await?;
+        let digest = undue
+            .cloned()
+            .unwrap_or_else(|| Digest::new(&state, seen_at, latest));
+        let verdicts = match latest.filter(|view| view.allowed_functions == state.allowed_functions)
+        {
+            Some(view) if view.digest.value == digest.value => view.verdicts.clone(),
+            // A large schema is slow to load, and its changes are seen late in any case.
+            Some(view) if view.digest.interval > LEASE => tokio::select! {
+                catalog = catalog::load(guard) => Arc::new(Verdicts::new(catalog?)),
+                Err(problem) = self.keep_renewing(guard, view) => return Err(problem),
+            },
+            _ => Arc::new(Verdicts::new(catalog::load(guard).await?)),
+        };
+        Ok(View {
+            verdicts,
+            paused: state.paused,
+            allowed_functions: state.allowed_functions,
+            digest,
+            seen_at,
+        })
+    }
+
+    /// Lets statements run on under the old catalogue while a new one loads.
+    async fn keep_renewing(&self, guard: &Guard, view: &View) -> Result<(), Problem> {
+        loop {
+            let seen_at = Instant::now();
+            let state = catalog::state(guard, false).await?;
+            if state.allowed_functions != view.allowed_functions {
+                return Ok(());
+            }
+            self.latest.store(Some(Arc::new(View {
+                paused: state.paused,
+                seen_at,
+                ..view.clone()
+            })));
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
 }
 
-async fn next_view(guard: &Guard, latest: Option<&View>, age: Age) -> Result<View, Problem> {
-    let seen_at = Instant::now();
-    let undue = latest
-        .filter(|view| age == Age::Recent && view.digest_seen_at.elapsed() < view.digest_interval);
-    let state = catalog::state(guard, undue.is_none()).await?;
-    let (digest, digest_seen_at, digest_interval) = if let Some(view) = undue {
-        (
-            view.digest.clone(),
-            view.digest_seen_at,
-            view.digest_interval,
-        )
-    } else {
+impl Digest {
+    fn new(state: &catalog::State, seen_at: Instant, latest: Option<&View>) -> Self {
         let interval = Duration::from_micros(state.digest_microseconds) * DIGEST_TIME_SHARE;
         // One slow digest on a busy server says little about the schema's size.
-        let longest = latest
-            .map_or(POLL_INTERVAL / 2, |view| view.digest_interval * 2)
-            .min(LONGEST_DIGEST_INTERVAL);
-        (
-            state.digest.unwrap_or_default(),
+        let longest = latest.map_or(POLL_INTERVAL / 2, |view| view.digest.interval * 2);
+        let interval = interval
+            .min(longest)
+            .clamp(POLL_INTERVAL / 4, LONGEST_DIGEST_INTERVAL);
+        Self {
+            value: state.digest.clone(),
             seen_at,
-            interval.min(longest).max(POLL_INTERVAL / 4),
-        )
-    };
-    let verdicts = match latest
-        .filter(|view| view.digest == digest && view.allowed_functions == state.allowed_functions)
-    {
-        Some(unchanged) => unchanged.verdicts.clone(),
-        None => Arc::new(Verdicts::new(catalog::load(guard).await?)),
-    };
-    Ok(View {
-        verdicts,
-        paused: state.paused,
-        allowed_functions: state.allowed_functions,
-        digest,
-        seen_at,
-        digest_seen_at,
-        digest_interval,
-    })
+            interval,
+        }
+    }
 }
 
 async fn poll(watch: Weak<Watch>, guard: Guard) {
