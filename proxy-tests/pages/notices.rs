@@ -168,3 +168,26 @@ fn slack_gets_a_link_and_no_markup_from_names() {
         "{message}"
     );
 }
+
+#[test]
+fn a_notice_is_lent_to_one_engine_at_a_time() {
+    let stack = Stack::serving(SCHEMA, "--write public.*");
+    let id = hold(&stack, 1)["approvalId"].take();
+    let claim = "select basalt.claim_notices(sha256('a destination'))";
+    let (mut first, mut second) = (stack.direct(), stack.direct());
+    assert_eq!(first.json(claim), json!([id]));
+    assert_eq!(second.json(claim), json!([]));
+
+    // The first engine died with it, and the loan runs out.
+    stack
+        .admin()
+        .run("update basalt_guard.notices set due_at = now()");
+    assert_eq!(second.json(claim), json!([id]));
+    assert_eq!(
+        stack
+            .add_agent("--write public.*")
+            .direct()
+            .json("select basalt.claim_notices(sha256('another'))"),
+        json!([])
+    );
+}

@@ -98,7 +98,8 @@ function diffCard(changes) {
     table,
     count(changes.length, "row"),
     cascaded && ", by a cascade or trigger",
-    op === "UPDATE" && (changed.length > 0 ? foreign(` · changes ${changed.join(", ")}`) : " · no value changes"),
+    op === "UPDATE" &&
+      (changed.length > 0 ? foreign(` · changes ${changed.join(", ")}`) : " · no visible value changes"),
   );
   const body = scrollRegion(table);
   const draw = (/** @type {string[]} */ columns) =>

@@ -1,9 +1,9 @@
 // One agent's activity and its runs.
 
 import { post } from "../api.js";
-import { element, foreign } from "../dom.js";
+import { element, fill, foreign } from "../dom.js";
 import { count, relativeTime } from "../format.js";
-import { aside, badge } from "../widgets.js";
+import { aside, badge, failureBanner } from "../widgets.js";
 import { activityChart } from "./chart.js";
 import { pagedList } from "./paging.js";
 import { addressOf } from "./route.js";
@@ -27,15 +27,20 @@ export async function runsView(place, agents) {
   const period = place.get("period") ?? "day";
   const { bucketSeconds, bars } = PERIODS.get(period) ?? DAY;
   const since = (Math.floor(Date.now() / 1000 / bucketSeconds) - bars + 1) * bucketSeconds * 1000;
-  const [buckets, runs] = await Promise.all([
-    post("inbox/activity", { agent, since: new Date(since), bucketSeconds }),
-    pagedList(
-      element("ul", { class: "card list" }),
-      "This agent has no runs yet.",
-      (cursor) => post("inbox/runs", { agent, cursor }),
-      (run) => runEntry(agent, run),
-    ),
-  ]);
+  const span = { since, bucketSeconds, bars };
+  // Counting a long period takes longer than listing runs, so the chart fills in when it is ready.
+  const chart = activityChart([], span);
+  chart.ariaBusy = "true";
+  const chartSlot = element("div", {}, chart);
+  post("inbox/activity", { agent, since: new Date(since), bucketSeconds })
+    .then((buckets) => activityChart(buckets, span), failureBanner)
+    .then((ready) => fill(chartSlot, ready));
+  const runs = await pagedList(
+    element("ul", { class: "card list" }),
+    "This agent has no runs yet.",
+    (cursor) => post("inbox/runs", { agent, cursor }),
+    (run) => runEntry(agent, run),
+  );
   const here = { view: "runs", agent, period };
   const toolbar = element(
     "div",
@@ -58,7 +63,7 @@ export async function runsView(place, agents) {
     title: "Runs",
     content: [
       element("header", { class: "row apart" }, element("h1", {}, "Runs of ", foreign(agent)), toolbar),
-      activityChart(buckets, { since, bucketSeconds, bars }),
+      chartSlot,
       ...runs,
     ],
   };
