@@ -75,6 +75,7 @@ impl<'a> Timer<'a> {
 
 /// One real write and read, copied: a fifth of the records are writes, in runs of 20, over 20 days.
 const FILL_LEDGER: &str = r"
+alter table basalt_guard.row_changes disable trigger gate;
 create temp table copies as
 select n, at, id, first_value(id) over (partition by n / 20 order by n) as run_id
 from generate_series(1, WRITES) n, lateral (select now() - interval '20 days' * n / WRITES) t (at),
@@ -87,6 +88,7 @@ select c.id, c.run_id, c.at, w.agent, w.op, w.intent, w.statement from copies c,
 insert into basalt_guard.read_packs (agent, run_id, first_id, last_id, reads, lines)
 select p.agent, c.run_id, l.id, l.id, 4, array_to_string(array_fill(overlay(p.lines placing l.id::text from 3), '{4}'), E'\n')
 from copies c, (select * from basalt_guard.read_packs limit 1) p, lateral (select overlay(c.id::text placing 'f' from 25)::uuid) l (id) order by c.id;
+alter table basalt_guard.row_changes enable always trigger gate;
 ";
 
 fn ledger(bench: &Bench, server: &Postgres, records: usize) -> Times {
@@ -114,6 +116,7 @@ fn ledger(bench: &Bench, server: &Postgres, records: usize) -> Times {
     for words in [
         "log",
         "log --table leads --key 777",
+        "log --table plans",
         "log --status refused",
         "runs",
         "pending",

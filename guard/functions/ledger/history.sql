@@ -26,11 +26,19 @@ create or replace function basalt_guard.find_changes(me text, wanted basalt_guar
 returns jsonb language plpgsql as $$
 declare
   table_ids constant integer[] := basalt_guard.tables_named(wanted."table");
-  key constant text[] := basalt_guard.key_as_stored(table_ids, wanted.key);
+  stored_key constant text[] := basalt_guard.key_as_stored(table_ids, wanted.key);
+  -- A table with more changed rows than this is met soon enough by walking the ledger in order.
+  few_rows constant integer := 10000;
+  writes uuid[];
   change basalt_guard.changes;
   shown jsonb;
   page jsonb[] := '{}'::jsonb[];
 begin
+  if wanted.key is not null then
+    writes := array(select r.change_id from basalt_guard.row_changes r where r.table_id = any (table_ids) and r.key = stored_key);
+  elsif wanted."table" is not null then
+    writes := array(select r.change_id from basalt_guard.row_changes r where r.table_id = any (table_ids) limit few_rows + 1);
+  end if;
   -- Planned for each call, since each filter calls for another index.
   for change in execute format($query$
     select c.* from basalt_guard.changes c
@@ -42,17 +50,16 @@ begin
       and %s
     order by c.id %s$query$,
     case
-      when wanted.key is not null then
-        $where$ c.id = any (array(select r.change_id from basalt_guard.row_changes r where r.table_id = any ($3) and r.key = $4)) $where$
-      when wanted."table" is not null then
-        $where$ (exists (select from unnest(c.tables) t where basalt_guard.is_named(t, ($2)."table"))
-          or $3 <> '{}' and exists (select from basalt_guard.row_changes r where r.change_id = c.id and r.table_id = any ($3) offset 0)) $where$
-      else 'true'
+      when wanted."table" is null then 'true'
+      when wanted.key is not null then 'c.id = any ($4)'
+      else format($where$(c.status <> 'APPLIED' and exists (select from unnest(c.tables) t where basalt_guard.is_named(t, ($2)."table")) or %s)$where$,
+        case when cardinality(writes) <= few_rows then 'c.id = any ($4)'
+        else 'exists (select from basalt_guard.row_changes r where r.change_id = c.id and r.table_id = any ($3) offset 0)' end)
     end,
     case when ascending then 'asc' else 'desc' end)
-    using me, wanted, table_ids, key
+    using me, wanted, table_ids, writes
   loop
-    shown := basalt_guard.show_change(change, table_ids, key, wanted.all_rows);
+    shown := basalt_guard.show_change(change, table_ids, stored_key, wanted.all_rows);
     continue when cardinality(wanted.statuses) > 0 and shown ->> 'status' <> all (wanted.statuses);
     continue when wanted.key is not null and shown -> 'rowChanges' = '[]';
     page := page || shown;

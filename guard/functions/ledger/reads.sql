@@ -21,8 +21,9 @@ begin
   end if;
   for pack in execute format(
     'select * from basalt_guard.read_packs p where p.agent = $1 and ($2 is null or p.run_id = $2)
-       and p.last_id > $3 and p.last_id < $4 order by p.last_id %s', case when ascending then 'asc' else 'desc' end)
-    using me, wanted.run_id, low, basalt_guard.first_id_at(basalt_guard.id_time(high) + pack_span)
+       and p.last_id > $3 and p.last_id < $4 and ($5 is null or strpos(p.lines, $5) > 0) order by p.last_id %s', case when ascending then 'asc' else 'desc' end)
+    using me, wanted.run_id, low, basalt_guard.first_id_at(basalt_guard.id_time(high) + pack_span),
+      substring(wanted."table" from '([[:alnum:]_]+)[^[:alnum:]_]*$')
   loop
     exit when pack.last_id <= low or basalt_guard.id_time(pack.last_id) > basalt_guard.id_time(high) + pack_span;
     continue when pack.first_id >= high;
