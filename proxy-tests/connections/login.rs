@@ -117,6 +117,23 @@ fn a_self_signed_certificate_can_be_its_own_authority() {
 }
 
 #[test]
+fn an_admin_can_log_in_with_a_certificate() {
+    let server = Postgres::with_tls();
+    let stack = Stack::on(&server, CRM);
+    let (certificate, key) = self_signed(&stack.database.admin_role);
+    let folder = scratch_dir();
+    let (certificate_file, key_file) = (folder.join("admin.crt"), folder.join("admin.key"));
+    fs::write(&certificate_file, certificate).unwrap();
+    fs::write(&key_file, key).unwrap();
+    let trust = format!("alter system set ssl_ca_file = '{}'", certificate_file.display());
+    stack.database.superuser().run(&trust);
+    admit(&server, "hostssl all all 127.0.0.1/32 cert");
+    let url = format!("{}?sslcert={}&sslkey={}", stack.database.admin_url(), certificate_file.display(), key_file.display());
+    plan(&stack, &url).ok();
+    plan(&stack, &format!("{url}&sslcertmode=disable")).failed();
+}
+
+#[test]
 fn older_password_methods_work_unless_the_string_demands_more() {
     let server = Postgres::private();
     let mut stack = Stack::on(&server, CRM);
