@@ -171,6 +171,8 @@ fn forged_settings_gain_nothing() {
     let hidden_delete =
         "begin; delete from leads where id = 99; set local basalt.deleted = 0; commit";
     assert_eq!(guard.refusal(hidden_delete), HELD);
+    let reset = "begin; delete from leads where id = 99; reset all; commit";
+    assert_eq!(guard.refusal(reset), HELD);
     let no_early_stop = format!("set local basalt.counted = -1000; {}", touch(51));
     assert_eq!(guard.refusal(&no_early_stop), TOO_MANY);
     assert_eq!(

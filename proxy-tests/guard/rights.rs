@@ -118,7 +118,10 @@ fn an_undo_lends_its_rights_to_nothing_of_the_agents() {
         format!(r#"select basalt.preview_revert('{{"kind": "RUN", "id": "{run}"}}', 0, 10)"#);
     assert_eq!(guard.agent.json(&preview)["rows"], 1);
 
-    let forged = format!("{preview}; set local basalt.revert_token = 1; {}", touch(11));
+    let forged = format!(
+        "{preview}; set local basalt.revert_token = 1; {}",
+        touch(11)
+    );
     assert_eq!(guard.refusal(&forged), HELD);
     let after_a_write = format!("update leads set score = 1 where id = 2; {preview}");
     assert_eq!(guard.refusal(&after_a_write), NOT_ALLOWED);

@@ -59,7 +59,7 @@ $$;
 -- The tables and partitions whose rows a statement on these relations can change by itself.
 -- With `cascading`, also all that foreign keys carry the change on to.
 create or replace function basalt_guard.tables_behind(relations oid[], cascading boolean) returns setof oid
-language plpgsql stable set search_path = pg_catalog, pg_temp set jit = off as $$
+language plpgsql stable set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
 begin
   return query
   with recursive reached (relid) as (
@@ -101,7 +101,7 @@ $$;
 
 -- ENABLE TRIGGER ALL leaves a trigger on, but no longer ALWAYS.
 create or replace function basalt_guard.has_working_trigger(relid oid) returns boolean
-language plpgsql stable as $$
+language plpgsql stable set enable_seqscan = off as $$
 begin
   return exists (
     select from pg_trigger t
