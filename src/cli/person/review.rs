@@ -165,7 +165,7 @@ pub fn undo(review: &undo::Review) {
     let not_shown = review.lines.saturating_sub(review.items.len() as u64);
     if not_shown > 0 {
         println!(
-            " … and {}. --limit shows up to 1,000, and --open all of them.\n",
+            "  … and {}. --limit shows up to 1,000, and --open all of them.\n",
             count(not_shown, "more row")
         );
         let mut totals = Table::new(&["TABLE", "RESTORED", "KEPT"]);

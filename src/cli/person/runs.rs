@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use console::{Style, style};
 use jiff::Timestamp;
 
@@ -42,6 +42,13 @@ struct AgentRun {
 }
 
 pub async fn run(args: Args) -> Result<()> {
+    if args
+        .since
+        .zip(args.until)
+        .is_some_and(|(since, until)| until <= since)
+    {
+        bail!("--until must be later than --since");
+    }
     let chosen = Chosen::load(&args.choice)?;
     let default = if args.json || args.since.is_some() {
         usize::MAX

@@ -59,7 +59,12 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 }
 
 async fn guard(agent: &Agent) -> Check<'_> {
-    let outcome = install::verify(&agent.guard).await;
+    let outcome = install::verify(&agent.guard).await.map(|names| {
+        names
+            .iter()
+            .map(|name| format!("{name} is changed, missing or extra"))
+            .collect()
+    });
     let summary = "compared with the one that this binary ships".to_owned();
     Check::new(
         agent,
