@@ -113,10 +113,22 @@ impl Generator {
                     .close(b'P', "")
             }
             5..=9 => {
-                let frames = self.parse(frames, 0);
-                self.bind(frames, "", 0)
-                    .describe(b'P', "")
-                    .execute("", max_rows)
+                let statement = self.statement();
+                // Describing a FETCH later, when its cursor is gone, can crash Postgres.
+                let name = if statement.0.starts_with("fetch") {
+                    "fetch"
+                } else {
+                    ""
+                };
+                let frames = if name.is_empty() {
+                    self.parsed[0] = statement;
+                    frames
+                } else {
+                    frames.close(b'S', name).close(b'P', name)
+                };
+                self.bind(frames.parse(name, statement.0), name, name, statement)
+                    .describe(b'P', name)
+                    .execute(name, max_rows)
             }
             10 => self
                 .parse(frames.close(b'S', name), slot)
@@ -128,8 +140,10 @@ impl Generator {
                 .parse("r", STATEMENTS[0].0)
                 .bind(portal, "r", &[])
                 .execute(portal, 1),
-            12 => self.bind(frames, portal, slot),
-            13 => self.bind(frames, portal, slot).execute(portal, max_rows),
+            12 => self.bind(frames, portal, name, self.parsed[slot]),
+            13 => self
+                .bind(frames, portal, name, self.parsed[slot])
+                .execute(portal, max_rows),
             14 => frames.execute(portal, max_rows),
             15 => self.pick(
                 &[(b'S', name), (b'P', portal)]
@@ -142,12 +156,20 @@ impl Generator {
     }
 
     fn parse(&mut self, frames: Frames, slot: usize) -> Frames {
-        self.parsed[slot] = self.statement();
+        let mut statements = std::iter::repeat_with(|| self.statement());
+        self.parsed[slot] = statements
+            .find(|(sql, _)| !sql.starts_with("fetch"))
+            .unwrap();
         frames.parse(Self::NAMES[slot], self.parsed[slot].0)
     }
 
-    fn bind(&mut self, frames: Frames, portal: &str, slot: usize) -> Frames {
-        let (sql, columns) = self.parsed[slot];
+    fn bind(
+        &mut self,
+        frames: Frames,
+        portal: &str,
+        name: &str,
+        (sql, columns): (&str, usize),
+    ) -> Frames {
         let (number, binary) = (self.random.i32(1..9), self.random.bool());
         let value = if binary {
             number.to_be_bytes().to_vec()
@@ -158,13 +180,7 @@ impl Generator {
         let results: Vec<_> = (0..self.pick(&[0, 1, columns]))
             .map(|_| self.random.u16(..2))
             .collect();
-        frames.bind_as(
-            portal,
-            Self::NAMES[slot],
-            &[binary.into()],
-            params,
-            &results,
-        )
+        frames.bind_as(portal, name, &[binary.into()], params, &results)
     }
 
     fn statement(&mut self) -> (&'static str, usize) {
@@ -182,13 +198,16 @@ impl Generator {
 /// that change nothing and that no round is long enough to produce.
 fn play(raw: &mut Raw, round: &Frames) -> Vec<String> {
     raw.send(
-        &(0..7)
+        &(0..9)
             .fold(round.clone().sync(), |frames, _| frames.close(b'S', "none"))
             .sync(),
     );
     let mut replies = Replies::default();
-    while !replies.to_string().contains("3 3 3 3 3 3 3 Z") {
-        replies.0.extend(raw.until(b'Z').0);
+    while !replies.to_string().contains("3 3 3 3 3 3 3 3 3 Z") {
+        let Some(reply) = raw.next_or_end() else {
+            break;
+        };
+        replies.0.push(reply);
     }
     // Our own columns count in the numbers of this one message.
     let shown = |reply: &super::raw::Reply| match reply.tag {

@@ -88,18 +88,7 @@ fn with_a_wait_the_commit_blocks_and_then_succeeds() {
         .run("begin; lock table orders, lines, cart nowait; commit");
     person.approves(notice.first(b'N'));
 
-    let mut replies = raw.until(b'Z');
-    let zone = replies
-        .0
-        .iter()
-        .rfind(|reply| reply.tag == b'S')
-        .map(ToString::to_string);
-    assert!(
-        zone.is_none_or(|zone| zone == "S(TimeZone,Asia/Tokyo)"),
-        "{replies}"
-    );
-    replies.0.retain(|reply| reply.tag != b'S');
-    replies.are("C(COMMIT) 1 2 D(2) C(SELECT 1) Z(I)");
+    raw.until(b'Z').are("C(COMMIT) 1 2 D(2) C(SELECT 1) Z(I)");
     assert_checked_out(&stack, &order);
     assert_eq!(raw.query("show timezone").value(), "Asia/Tokyo");
     assert_eq!(raw.query("show basalt.intent").value(), "next");

@@ -243,8 +243,8 @@ fn what_cannot_be_checked_is_refused() {
 }
 
 #[test]
-fn the_portal_that_a_failed_query_leaves_behind_is_never_executed() {
-    // Postgres can crash on this, so it gets a server that no other test depends on.
+fn requests_that_would_crash_postgres_get_errors() {
+    // If this fails, it must not take other tests' server down.
     let server = Postgres::private();
     let mut stack = Stack::on(&server, CRM);
     stack.init(CRM_GRANTS);
@@ -256,6 +256,17 @@ fn the_portal_that_a_failed_query_leaves_behind_is_never_executed() {
     raw.ask(&frames.bind("", "", &[]).sync().execute("", 0).sync());
     raw.until(b'Z');
     raw.until(b'Z').are("E(34000) Z(E)");
+
+    for (target, name) in [(b'S', "s"), (b'P', "p")] {
+        raw.query("rollback; deallocate all; begin; declare c cursor for select id from leads")
+            .ok();
+        let frames = Frames::new()
+            .parse("s", "fetch c")
+            .bind("p", "s", &[])
+            .close(b'P', "c");
+        raw.ask(&frames.describe(target, name).sync())
+            .are("1 2 3 E(34000) Z(E)");
+    }
 }
 
 #[test]

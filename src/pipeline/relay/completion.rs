@@ -176,7 +176,23 @@ impl Relay {
         self.queue.end_exclusive();
     }
 
+    pub(super) fn expect_parameter_changes(&mut self) {
+        self.told_parameters
+            .get_or_insert_with(|| self.server.parameters.clone());
+    }
+
+    /// As Postgres does, it first reports the parameters that differ from what the client last heard.
     fn put_ready(&mut self) {
+        if let Some(told) = self.told_parameters.take() {
+            for (name, value) in self
+                .server
+                .parameters
+                .iter()
+                .filter(|now| !told.contains(now))
+            {
+                report::put_parameter(&mut self.client.output, name, value);
+            }
+        }
         self.client
             .output
             .extend_from_slice(&[b'Z', 0, 0, 0, 5, self.server.status]);

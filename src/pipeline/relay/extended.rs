@@ -86,6 +86,7 @@ impl Relay {
         prepared.cursor_hidden = self
             .cursor_of(prepared.kind())?
             .map_or(0, |cursor| cursor.hidden_columns());
+        self.note_definition(prepared.kind(), b'S', name);
         self.send_parse(name, Arc::new(prepared), Asker::Client);
         Ok(())
     }
@@ -123,6 +124,7 @@ impl Relay {
         let cursor = self.cursor_of(prepared.kind())?;
         let portal = Arc::new(Portal::new(prepared, kept, cursor));
         let hidden = portal.source().map_or(0, |source| source.hidden_columns());
+        self.note_definition(portal.kind(), b'P', portal_name);
         arguments.put_bind(&mut self.server.link.output, frame, hidden);
         self.portals
             .propose(portal_name, self.queue.segment(), Arc::clone(&portal));
@@ -137,6 +139,7 @@ impl Relay {
             b'S' => {
                 let prepared = self.current_statement(name).await?;
                 let hidden = prepared.as_deref().map_or(0, Prepared::hidden_columns);
+                self.before_describe(prepared.as_deref().and_then(Prepared::kind), target, name);
                 self.expect(Expected::Parameters {
                     prepared: prepared.clone(),
                     asker,
@@ -145,6 +148,7 @@ impl Relay {
             }
             b'P' => {
                 let portal = self.find_portal(name)?;
+                self.before_describe(portal.as_deref().and_then(Portal::kind), target, name);
                 let hidden = portal
                     .as_ref()
                     .and_then(Portal::source)
@@ -202,21 +206,6 @@ impl Relay {
             self.sync(Asker::Relay);
         }
         Ok(())
-    }
-
-    /// A Query ends the unnamed portal. If it fails inside a transaction, though, Postgres keeps one
-    /// whose plan it has freed, and executing that crashes the server (seen on 15.18). So an
-    /// unnamed portal that the client has not bound is closed before it is asked for.
-    fn find_portal(&mut self, name: &[u8]) -> Step<Option<Arc<Portal>>> {
-        if name.is_empty() && self.queue.awaits_ready() && !self.portals.is_proposed(name) {
-            return Err(Halt::Blocked);
-        }
-        let portal = self.portals.find(name, self.queue.segment())?;
-        if name.is_empty() && portal.is_none() {
-            send::close(&mut self.server.link.output, b'P', name);
-            self.expect(Expected::Own(Own::Step));
-        }
-        Ok(portal)
     }
 
     fn close(&mut self, frame: &[u8], mut fields: Fields<'_>) -> Step {

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::admission::Write;
 use super::refusal::Subject;
-use super::report::{self, Severity};
+use super::report;
 use super::{End, Interrupt, Relay};
 use crate::pipeline::holds::{self, Applied, Attempt, Effect, Hold};
 use crate::problem::{Cause, Problem};
@@ -148,9 +148,8 @@ impl Relay {
             return Ok(());
         }
         if !patience.is_zero() && !self.draining {
-            report::put_problem(
+            report::put_waiting(
                 &mut self.client.output,
-                Severity::Notice,
                 &agent,
                 &hold.problem(&agent, false),
             );
@@ -200,17 +199,9 @@ impl Relay {
         send::statement(out, "COMMIT", &[]);
         send::close(out, b'S', "");
         send::sync(out);
-        let before = self.server.parameters.clone();
+        self.expect_parameter_changes();
         if let Some(error) = self.server.replies().await.map_err(Problem::from)?.error {
             return Err(Problem::internal(error).into());
-        }
-        for (name, value) in self
-            .server
-            .parameters
-            .iter()
-            .filter(|parameter| !before.contains(parameter))
-        {
-            report::put_parameter(&mut self.client.output, name, value);
         }
         Ok(())
     }

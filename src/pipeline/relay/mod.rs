@@ -13,6 +13,7 @@ mod admission;
 mod completion;
 mod extended;
 mod failures;
+mod hazards;
 mod held;
 mod inbox;
 mod names;
@@ -81,6 +82,8 @@ struct Relay {
     work: work::Work,
     seen: ledger::Seen,
     outcome: failures::Outcome,
+    /// The server's parameters as the client knows them, while they may differ.
+    told_parameters: Option<Vec<(String, String)>>,
     /// The client's output up to here holds no rows that the ledger lacks.
     recorded_bytes: usize,
     /// What is left of a reply that is too long to relay.

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::{BufMut, Bytes, BytesMut};
 
+use super::hazards::FreshFetch;
 use crate::rules::{Kind, Statement, Tracked};
 use crate::upstream::frames::{self, Fields, FrameError};
 use crate::upstream::{Param, send};
@@ -48,6 +49,7 @@ pub struct OwnState {
     pub unnamed_is_lost: bool,
     /// The open transaction writes by `CALL basalt.apply`, so with no stamp of ours.
     pub applies_hold: bool,
+    pub fresh_fetch: Option<FreshFetch>,
 }
 
 impl Prepared {

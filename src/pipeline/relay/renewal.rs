@@ -74,6 +74,7 @@ impl Relay {
             return Ok(());
         }
         if !self.queue.awaits_description() {
+            self.before_describe(prepared.kind(), b'S', name);
             let hidden = prepared.hidden_columns();
             let (prepared, asker) = (Some(Arc::clone(prepared)), Asker::Relay);
             send::describe(&mut self.server.link.output, b'S', name);

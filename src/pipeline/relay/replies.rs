@@ -126,8 +126,8 @@ impl Relay {
             (b'E', _) => Box::pin(self.take_error(ServerError::parse(body))).await?,
             (b'N', _) => Box::pin(self.take_notice(ServerError::parse(body))).await,
             (b'S', _) => {
+                self.expect_parameter_changes();
                 self.server.note_parameter(body);
-                self.client.output.extend_from_slice(frame);
             }
             (b'T', Some(Expected::Own(Own::Stamp | Own::Trailer))) => {}
             (b'T', Some(Expected::Result(execution))) => {

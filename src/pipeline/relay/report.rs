@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use bytes::BytesMut;
+use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
 use super::Client;
 use crate::pipeline::Agent;
-use crate::problem::{Channel, Notice, Problem};
+use crate::problem::{Cause, Channel, Fact, Notice, Problem};
 use crate::upstream::{ServerError, frames};
 
 pub const CHANGED_RESULT_TYPE: &str = "cached plan must not change result type";
@@ -57,6 +58,24 @@ pub fn put_problem(out: &mut BytesMut, severity: Severity, agent: &Agent, proble
         &problem.wire_message(&audience),
         body,
     );
+}
+
+/// Says what a blocked statement waits for. The error's advice to send it again would be wrong here.
+pub fn put_waiting(out: &mut BytesMut, agent: &Agent, held: &Problem) {
+    let fact = |fact| held.fact(fact).unwrap_or_default();
+    if held.cause() != Cause::Held {
+        // With no key or no pages, the person has more to do than open a link.
+        return put_problem(out, Severity::Notice, agent, held);
+    }
+    let message = format!(
+        "{}: waiting for a person to approve \"{}\" at {}",
+        held.code(),
+        fact(Fact::Headline),
+        fact(Fact::Url)
+    );
+    let detail =
+        json!({"approval": {"approvalId": fact(Fact::Id), "expiresAt": fact(Fact::ExpiresAt)}});
+    Severity::Notice.put(out, held.sql_state(), &message, Some(detail.to_string()));
 }
 
 pub fn put_warning(out: &mut BytesMut, warning: &Notice) {

@@ -125,6 +125,7 @@ impl Opened {
             work: super::work::Work::default(),
             seen: ledger::Seen::default(),
             outcome: super::failures::Outcome::Fine,
+            told_parameters: None,
             recorded_bytes: 0,
             unwanted_reply_bytes: 0,
         };
