@@ -226,7 +226,8 @@ fn random_requests_get_the_replies_that_postgres_gives() {
     stack.serve();
     let twin = Database::on(&server, SCHEMA);
     let startup = [("basalt.intent", "compare"), ("application_name", "test")];
-    for seed in 0..SEEDS {
+    let first: u64 = std::env::var("FIRST").map_or(0, |s| s.parse().unwrap());
+    for seed in first..first + SEEDS {
         let mut generator = Generator {
             random: Rng::with_seed(seed),
             log: Vec::new(),

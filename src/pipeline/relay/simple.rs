@@ -67,7 +67,7 @@ impl Relay {
                 break;
             }
         }
-        if !self.ahead.in_block() && self.ahead.writes() > 0 {
+        if !script.text.is_empty() && !self.ahead.in_block() && self.ahead.writes() > 0 {
             script.add(TRAILER_SQL);
             self.expect_in_query(Expected::Own(Own::Trailer));
         }
