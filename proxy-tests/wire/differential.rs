@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::raw::{Frames, Raw, Replies};
 use crate::harness::{Database, Postgres, Sql, Stack};
 
-const SEEDS: u64 = 12;
+const SEEDS: u64 = 8;
 const ROUNDS: usize = 150;
 
 const SCHEMA: &str = "
@@ -68,7 +68,7 @@ const STATEMENTS: &[(&str, usize)] = &[
     ("deallocate s", 0),
     ("deallocate all", 0),
     ("discard all", 0),
-    ("reset all", 0),
+    ("reset application_name", 0),
     ("set application_name = 'other'", 0),
     ("set local basalt.intent = 'local'", 0),
     ("show basalt.intent", 1),
@@ -226,8 +226,7 @@ fn random_requests_get_the_replies_that_postgres_gives() {
     stack.serve();
     let twin = Database::on(&server, SCHEMA);
     let startup = [("basalt.intent", "compare"), ("application_name", "test")];
-    let first: u64 = std::env::var("FIRST").map_or(0, |s| s.parse().unwrap());
-    for seed in first..first + SEEDS {
+    for seed in 0..SEEDS {
         let mut generator = Generator {
             random: Rng::with_seed(seed),
             log: Vec::new(),

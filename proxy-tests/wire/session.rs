@@ -95,6 +95,23 @@ fn resets_go_back_to_the_startup_intent_and_keep_writes_working() {
 }
 
 #[test]
+fn reset_all_is_refused_by_name_once_a_transaction_has_written() {
+    let stack = Stack::crm();
+    let mut raw = writer(&stack);
+    raw.query("begin; reset all; update leads set score = 1 where id = 1")
+        .ok();
+    let replies = raw.query("reset all");
+    assert!(
+        replies
+            .are("E(BS007) Z(E)")
+            .first(b'E')
+            .field(b'M')
+            .contains("RESET ALL")
+    );
+    raw.query("rollback; reset all").ok();
+}
+
+#[test]
 fn a_comment_wins_and_a_prepared_write_takes_the_intent_of_its_execute() {
     let stack = Stack::crm();
     let mut raw = writer(&stack);

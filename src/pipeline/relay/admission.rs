@@ -146,6 +146,13 @@ impl Relay {
                     Arc::new(portal.cursor()),
                 );
             }
+            // The guard numbers a transaction's rows in a setting, and refuses a number twice.
+            Kind::ResetAll
+                if self.ahead.writes() > 0 || self.own.applies_hold && self.ahead.in_block() =>
+            {
+                return Err(Problem::new(Cause::StatementNotAllowed)
+                    .saying("RESET ALL cannot run in a transaction that has written: end the transaction first"));
+            }
             Kind::Apply => self.own.applies_hold = true,
             Kind::Deallocate(_) | Kind::DiscardAll => self.own.stamp_is_prepared = false,
             _ => {}
