@@ -125,10 +125,18 @@ fn an_admin_can_log_in_with_a_certificate() {
     let (certificate_file, key_file) = (folder.join("admin.crt"), folder.join("admin.key"));
     fs::write(&certificate_file, certificate).unwrap();
     fs::write(&key_file, key).unwrap();
-    let trust = format!("alter system set ssl_ca_file = '{}'", certificate_file.display());
+    let trust = format!(
+        "alter system set ssl_ca_file = '{}'",
+        certificate_file.display()
+    );
     stack.database.superuser().run(&trust);
     admit(&server, "hostssl all all 127.0.0.1/32 cert");
-    let url = format!("{}?sslcert={}&sslkey={}", stack.database.admin_url(), certificate_file.display(), key_file.display());
+    let url = format!(
+        "{}?sslcert={}&sslkey={}",
+        stack.database.admin_url(),
+        certificate_file.display(),
+        key_file.display()
+    );
     plan(&stack, &url).ok();
     plan(&stack, &format!("{url}&sslcertmode=disable")).failed();
 }
