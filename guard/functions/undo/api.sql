@@ -170,9 +170,8 @@ declare
   revert constant basalt_guard.reverts := basalt_guard.undo_claim(id);
 begin
   if basalt_guard.revert_status(revert) = 'APPLYING' then
-    perform basalt_guard.undo_apply(revert, array(
-      select generate_series(lower(part), upper(part) - 1) from unnest(revert.pending) part
-      limit case when revert.batched then greatest(max_lines, 1) end));
+    perform basalt_guard.undo_apply(revert, case when not revert.batched then revert.pending else
+      basalt_guard.line_set(array(select basalt_guard.line_numbers(revert.pending) limit greatest(max_lines, 1))) end);
   end if;
   return basalt_guard.revert_summary(id);
 end
@@ -198,7 +197,7 @@ begin
       = (select count(distinct line) from unnest(lines) line where line <@ revert.pending)) is not true then
     perform basalt_guard.refuse('REVERT_INVALID/LINE_INVALID', 'a line is not in the plan, is given twice or is no longer pending');
   end if;
-  number := basalt_guard.undo_apply(revert, array(select unnest(lines) order by 1));
+  number := basalt_guard.undo_apply(revert, basalt_guard.line_set(lines));
   revert := basalt_guard.own_revert(id);
   return basalt_guard.revert_progress(revert) || jsonb_build_object(
     'revertId', id, 'batch', number, 'status', basalt_guard.revert_status(revert),

@@ -2,7 +2,7 @@
 
 -- Locks the lines' rows, and gives the lines whose row is no longer as planned. A line that
 -- restores only some columns takes the others as they are by now.
-create or replace function basalt_guard.undo_lock_rows(revert_id uuid, shape basalt_guard.shapes, lines integer[])
+create or replace function basalt_guard.undo_lock_rows(revert_id uuid, shape basalt_guard.shapes, lines int4multirange)
 returns setof basalt_guard.undo_skip language plpgsql as $$
 declare
   moved basalt_guard.revert_lines;
@@ -10,9 +10,9 @@ declare
 begin
   for moved.line, moved.own_places, planned, moved.live in execute format($sql$
     select l.line, l.own_places, l.live, found.live
-    from basalt_guard.revert_lines l left join lateral (%s for no key update) found (live) on true
-    where l.revert_id = $1 and l.line = any ($2) and l.shape_id = $3 and l.key is not null
-      and found.live is distinct from l.live
+    from (select * from basalt_guard.undo_lines($1, $2) l where l.shape_id = $3 and l.key is not null) l
+    left join lateral (%s for no key update) found (live) on true
+    where found.live is distinct from l.live
     $sql$, basalt_guard.undo_live_sql(shape, 'l.key')) using revert_id, lines, shape.id
   loop
     if basalt_guard.pick(moved.live, moved.own_places) = basalt_guard.pick(planned, moved.own_places) then
@@ -27,17 +27,19 @@ end
 $$;
 
 -- The lines that cannot be applied as they were planned. The others' rows are locked.
-create or replace function basalt_guard.undo_recheck(revert basalt_guard.reverts, lines integer[])
+create or replace function basalt_guard.undo_recheck(revert basalt_guard.reverts, lines int4multirange)
 returns basalt_guard.undo_skip[] language plpgsql as $$
 declare
   planned record;
   today basalt_guard.shapes;
   skips basalt_guard.undo_skip[] := array[]::basalt_guard.undo_skip[];
-  fitting integer[] := array[]::integer[];
+  fitting int4multirange := lines;
+  misfits integer[];
 begin
   for planned in
-    select (select s from basalt_guard.shapes s where s.id = l.shape_id) shape, l.table_id, array_agg(l.line) lines
-    from basalt_guard.revert_lines l where l.revert_id = revert.id and l.line = any (undo_recheck.lines)
+    select (select s from basalt_guard.shapes s where s.id = l.shape_id) shape, l.table_id,
+      lines * int4multirange(int4range(min(l.line), max(l.line) + 1)) span
+    from basalt_guard.undo_lines(revert.id, undo_recheck.lines) l
     group by l.shape_id, l.table_id order by l.table_id
   loop
     if basalt_guard.relation_of(planned.table_id) is not null then
@@ -46,26 +48,26 @@ begin
     today := basalt_guard.current_shape(planned.table_id);
     if (today.relid, today.layout, today.key_attnums)
         = ((planned.shape).relid, (planned.shape).layout, (planned.shape).key_attnums) then
-      skips := skips || array(select s from basalt_guard.undo_lock_rows(revert.id, planned.shape, planned.lines) s);
-      fitting := fitting || planned.lines;
+      skips := skips || array(select s from basalt_guard.undo_lock_rows(revert.id, planned.shape, planned.span) s);
     else
-      skips := skips || array(select (line, 'SCHEMA_CHANGED', null)::basalt_guard.undo_skip from unnest(planned.lines) line);
+      misfits := array(select l.line from basalt_guard.undo_lines(revert.id, planned.span) l where l.table_id = planned.table_id);
+      skips := skips || array(select (line, 'SCHEMA_CHANGED', null)::basalt_guard.undo_skip from unnest(misfits) line);
+      fitting := fitting - basalt_guard.line_set(misfits);
     end if;
   end loop;
   return skips || array(select s from basalt_guard.undo_taken_keys(revert, fitting) s);
 end
 $$;
 
-create or replace function basalt_guard.undo_record_drift(revert_id uuid, change_id uuid, lines integer[]) returns void
+create or replace function basalt_guard.undo_record_drift(revert_id uuid, change_id uuid, lines int4multirange) returns void
 language sql set enable_nestloop = off as $$
   insert into basalt_guard.revert_drift (revert_id, seq, table_id, key, written, meant)
   select revert_id, d.seq, d.table_id, d.key, d.after, d.target
   from (
     select r.seq, r.table_id, r.key, r.after, l.target
     from basalt_guard.row_changes r
-    join basalt_guard.revert_lines l on l.table_id = r.table_id and l.target_key = r.key
-    where r.change_id = undo_record_drift.change_id and l.revert_id = undo_record_drift.revert_id and l.line = any (lines)
-      and r.key <> '{}' and r.after <> l.target offset 0
+    join basalt_guard.undo_lines(revert_id, lines) l on l.table_id = r.table_id and l.target_key = r.key
+    where r.change_id = undo_record_drift.change_id and r.key <> '{}' and r.after <> l.target offset 0
   ) d
   where d.seq = (select max(r.seq) from basalt_guard.row_changes r where r.table_id = d.table_id and r.key = d.key)
 $$;
@@ -120,16 +122,16 @@ $$;
 -- Applies one batch, skipping the lines that have come into conflict. Where lines outside the
 -- batch may depend on those, or may be what they wait for, it takes all pending lines instead.
 -- Gives the lines that it dealt with, or null if a plan that is not batched met a conflict.
-create or replace function basalt_guard.undo_apply_lines(revert basalt_guard.reverts, lines integer[], change_id uuid)
-returns integer[] language plpgsql as $$
+create or replace function basalt_guard.undo_apply_lines(revert basalt_guard.reverts, lines int4multirange, change_id uuid)
+returns int4multirange language plpgsql as $$
 declare
-  whole constant boolean := basalt_guard.line_set(lines) = revert.pending;
-  skips basalt_guard.undo_skip[] := basalt_guard.undo_recheck(revert, lines);
-  writable integer[] := lines;
+  whole constant boolean := lines = revert.pending;
+  writable int4multirange := basalt_guard.undo_unskipped(revert.id, lines);
+  skips basalt_guard.undo_skip[] := basalt_guard.undo_recheck(revert, writable);
   trial record;
 begin
   if not whole and (revert.indivisible or revert.linked and skips <> '{}') then
-    return basalt_guard.undo_apply_lines(revert, basalt_guard.undo_open_lines(revert), change_id);
+    return basalt_guard.undo_apply_lines(revert, revert.pending, change_id);
   end if;
   loop
     if skips <> '{}' then
@@ -140,15 +142,13 @@ begin
       if revert.linked then
         perform basalt_guard.undo_spread_skips(revert);
       end if;
-      writable := array(
-        select l.line from basalt_guard.revert_lines l
-        where l.revert_id = revert.id and l.line = any (lines) and l.conflict is null order by l.line);
+      writable := basalt_guard.undo_unskipped(revert.id, writable);
     end if;
     select * into trial from basalt_guard.undo_try(revert, writable, change_id, case when whole then 'WHOLE' else 'PART' end);
     skips := trial.skips;
     exit when skips = '{}';
     if not whole then
-      return lines || basalt_guard.undo_apply_lines(revert, basalt_guard.undo_open_lines(revert), change_id);
+      return basalt_guard.undo_apply_lines(revert, revert.pending, change_id);
     end if;
   end loop;
   perform basalt_guard.undo_record_drift(revert.id, change_id, writable);
@@ -175,26 +175,23 @@ $$;
 
 -- Applies pending lines of a claimed revert and books the outcome. Gives the batch's number, or
 -- null if the plan turned out stale.
-create or replace function basalt_guard.undo_apply(revert basalt_guard.reverts, lines integer[]) returns integer
+create or replace function basalt_guard.undo_apply(revert basalt_guard.reverts, lines int4multirange) returns integer
 language plpgsql as $$
 declare
   change constant uuid := basalt_guard.new_id();
   number constant integer := coalesce((select max(b.batch) from basalt_guard.revert_batches b where b.revert_id = revert.id), 0) + 1;
-  handled constant integer[] := basalt_guard.undo_apply_lines(revert, lines, change);
-  handled_set constant int4multirange := basalt_guard.line_set(handled);
-  skipped constant integer[] := array(
-    select l.line from basalt_guard.revert_lines l where l.revert_id = revert.id and l.line = any (handled) and l.conflict is not null);
-  written constant int4multirange := handled_set - basalt_guard.line_set(skipped);
+  handled constant int4multirange := basalt_guard.undo_apply_lines(revert, lines, change);
+  written constant int4multirange := basalt_guard.undo_unskipped(revert.id, handled);
 begin
   if handled is null then
     update basalt_guard.reverts r set stale_at = clock_timestamp() where r.id = revert.id;
     return null;
   end if;
   insert into basalt_guard.revert_batches (revert_id, batch, lines, change_ids)
-  values (revert.id, number, handled_set, basalt_guard.undo_share_change(revert, change));
+  values (revert.id, number, handled, basalt_guard.undo_share_change(revert, change));
   update basalt_guard.reverts r
-  set pending = r.pending - handled_set, restored = r.restored + written, in_force = r.in_force + written,
-    restorable = r.restorable - cardinality(skipped), change_id = coalesce(r.change_id, change)
+  set pending = r.pending - handled, restored = r.restored + written, in_force = r.in_force + written,
+    restorable = r.restorable - basalt_guard.line_count(handled - written), change_id = coalesce(r.change_id, change)
   where r.id = revert.id returning r.* into revert;
 
   if revert.pending = '{}' then

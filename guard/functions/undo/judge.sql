@@ -182,3 +182,34 @@ begin
   return verdict;
 end
 $$;
+
+-- The line for such a row, without its number. All null if the row neither was nor is there.
+create or replace function basalt_guard.undo_judged_line(
+  folded basalt_guard.undo_row, live text[], table_id integer, shape basalt_guard.shapes,
+  same_key_shapes integer[], automatic integer[], own_columns boolean
+) returns basalt_guard.revert_lines language plpgsql as $$
+declare
+  addressable constant boolean := folded.shape_ids <@ same_key_shapes;
+  barred constant text := case
+    when not addressable then 'SCHEMA_CHANGED'
+    when folded.undone then 'ALREADY_REVERTED'
+    when folded.pruned then 'VALUES_PRUNED'
+    when folded.last_key = '{}' then 'SCHEMA_CHANGED' end;
+  verdict constant basalt_guard.undo_verdict := case
+    when barred is null then basalt_guard.undo_judge(folded, live, shape, automatic, own_columns)
+    else (barred, folded.first_key, null, null, null, false, 0)::basalt_guard.undo_verdict end;
+begin
+  if folded.last_key is null and verdict.target_key is null then
+    return null;
+  elsif verdict.from_seq > 0 then
+    select array_agg(e.change_id), array_agg(e.seq) into folded.change_ids, folded.seqs
+    from unnest(folded.change_ids, folded.seqs) e (change_id, seq) where e.seq >= verdict.from_seq;
+  end if;
+  return (null, null, table_id, case when addressable then shape.id else folded.shape_ids[2] end,
+    case when folded.last_key is null then 'INSERT' when verdict.target_key is null then 'DELETE' else 'UPDATE' end,
+    folded.last_key, verdict.target_key, live, verdict.target,
+    verdict.own_places, verdict.changed_places, verdict.own_columns_possible,
+    folded.cascaded, folded.by_trigger, folded.only_by_trigger, folded.concealed,
+    folded.change_ids, folded.seqs, verdict.conflict, null)::basalt_guard.revert_lines;
+end
+$$;

@@ -28,7 +28,7 @@ $$;
 
 -- A child needs the parent that it will refer to, and a parent needs its children to let go. A row
 -- that a cascade or a trigger changed also needs the related row that set it off.
-create or replace function basalt_guard.undo_key_needs(revert_id uuid, lines integer[])
+create or replace function basalt_guard.undo_key_needs(revert_id uuid, lines int4multirange)
 returns setof basalt_guard.undo_need
 language plpgsql stable set enable_nestloop = off as $$
 declare
@@ -36,13 +36,12 @@ declare
 begin
   for fk in
     select * from basalt_guard.undo_foreign_keys(array(
-      select distinct l.shape_id from basalt_guard.revert_lines l
-      where l.revert_id = undo_key_needs.revert_id and l.line = any (lines) and l.conflict is distinct from 'SCHEMA_CHANGED'))
+      select distinct l.shape_id from basalt_guard.undo_lines(undo_key_needs.revert_id, lines) l
+      where l.conflict is distinct from 'SCHEMA_CHANGED'))
   loop
     return query execute format($sql$
       with side as not materialized (
-        select * from basalt_guard.revert_lines
-        where revert_id = $1 and line = any ($2) and conflict is distinct from 'ALREADY_REVERTED'
+        select * from basalt_guard.undo_lines($1, $2) where conflict is distinct from 'ALREADY_REVERTED'
       ), child as (select line, cascaded, by_trigger, change_ids, %s as now, %s as next from side where shape_id = $3
       ), parent as (select line, by_trigger, change_ids, %s as now, %s as next from side where shape_id = $4
       ), links as (
@@ -73,7 +72,7 @@ $$;
 create or replace function basalt_guard.undo_needs(revert_id uuid, line_count integer)
 returns setof basalt_guard.undo_need language sql stable set enable_nestloop = off as $$
   with by_key as materialized (
-    select * from basalt_guard.undo_key_needs(revert_id, array(select generate_series(1, line_count)))
+    select * from basalt_guard.undo_key_needs(revert_id, int4multirange(int4range(1, line_count + 1)))
   ), unexplained as materialized (
     select l.line, c.id change_id, line_count + dense_rank() over (order by c.id)::integer node
     from basalt_guard.revert_lines l, unnest(l.change_ids) c (id)
@@ -147,11 +146,11 @@ end
 $$;
 
 -- Groups of lines that need one another, so that none can be written before the rest.
-create or replace function basalt_guard.undo_families(revert_id uuid, lines integer[]) returns setof integer[]
+create or replace function basalt_guard.undo_families(revert_id uuid, lines int4multirange) returns setof int4multirange
 language plpgsql stable as $$
 declare
   -- Each line points to another of its family, and the last one to nothing.
-  kin integer[] := array_fill(null::integer, array[(select coalesce(max(line), 0) from unnest(lines) line)]);
+  kin integer[] := array_fill(null::integer, array[coalesce(upper(lines), 0)]);
   need record;
   one integer;
   other integer;
@@ -173,9 +172,10 @@ begin
       one := coalesce(need.needed, other);
     end loop;
   end loop;
-  foreach one in array array(select unnest(lines) order by 1) loop
+  for one in select basalt_guard.line_numbers(lines) loop
     kin[one] := coalesce(kin[kin[one]], one);
   end loop;
-  return query select array_agg(line order by line) from unnest(lines) line group by kin[line] having count(*) > 1;
+  return query
+  select basalt_guard.line_set(array_agg(line)) from basalt_guard.line_numbers(lines) line group by kin[line] having count(*) > 1;
 end
 $$;

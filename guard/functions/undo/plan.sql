@@ -19,7 +19,7 @@ language sql stable as $$
 $$;
 
 -- One table's lines, without their numbers. Only a row that is not exactly as the agent left it
--- goes through undo_judge; the rest are settled set-wise.
+-- is judged alone; the rest are settled set-wise.
 create or replace function basalt_guard.undo_table_lines(
   table_id integer, changes uuid[], undone int8multirange, own_columns boolean
 ) returns setof basalt_guard.revert_lines language plpgsql as $$
@@ -27,34 +27,23 @@ declare
   shape constant basalt_guard.shapes := basalt_guard.current_shape(table_id);
 begin
   return query execute format($sql$
-    select null::uuid, null::integer, $1, case when r.shape_ids <@ $6 then ($5).id else r.shape_ids[2] end,
-      case when r.last_key is null then 'INSERT' when verdict.target_key is null then 'DELETE' else 'UPDATE' end,
-      r.last_key, verdict.target_key, found.live, verdict.target,
-      verdict.own_places, verdict.changed_places, verdict.own_columns_possible,
-      r.cascaded, r.by_trigger, r.only_by_trigger, r.concealed,
-      case when verdict.from_seq = 0 then r.change_ids
-        else array(select e.id from unnest(r.change_ids, r.seqs) e (id, seq) where e.seq >= verdict.from_seq) end,
-      case when verdict.from_seq = 0 then r.seqs
-        else array(select seq from unnest(r.seqs) seq where seq >= verdict.from_seq) end,
-      verdict.conflict, null::text
-    from basalt_guard.undo_rows($1, $2, $3) r,
-      lateral (select case when r.shape_ids <@ $6 then (%s) end live offset 0) found,
-      lateral (select case
-        when not r.shape_ids <@ $6 then 'SCHEMA_CHANGED'
-        when r.undone then 'ALREADY_REVERTED'
-        when r.pruned then 'VALUES_PRUNED'
-        when r.last_key = '{}' then 'SCHEMA_CHANGED' end conflict) barred,
-      lateral (select case
-        when barred.conflict is not null then
-          (barred.conflict, r.first_key, null, null, null, false, 0)::basalt_guard.undo_verdict
-        when r.unbroken and r.shape_ids = array[($5).id, ($5).id] and found.live is not distinct from r.after then
-          (null, r.first_key, r.before, null, null, false, 0)::basalt_guard.undo_verdict
-        else basalt_guard.undo_judge(r, found.live, $5, $7, $4) end whole offset 0) judged,
-      lateral (select (judged.whole).*) verdict
-    where r.last_key is not null or verdict.target_key is not null
+    with found as materialized (
+      select *, unbroken and not undone and not pruned and shape_ids = array[$8, $8] and live is not distinct from after plain
+      from (select r.*, case when r.shape_ids <@ $6 then (%s) end live from basalt_guard.undo_rows($1, $2, $3) r offset 0) r
+    )
+    select null::uuid, null::integer, $1, $8,
+      case when last_key is null then 'INSERT' when first_key is null then 'DELETE' else 'UPDATE' end,
+      last_key, first_key, live, before, null::integer[], null::integer[], false,
+      cascaded, by_trigger, only_by_trigger, concealed, change_ids, seqs, null::text, null::text
+    from found where plain
+    union all
+    select line.* from (select * from found where plain is not true offset 0) odd, basalt_guard.undo_judged_line(
+      (first_key, last_key, before, after, shape_ids, unbroken, undone, pruned, concealed, cascaded, by_trigger, only_by_trigger,
+        change_ids, seqs), live, $1, $5, $6, $7, $4) line
+    where line.op is not null
     $sql$, basalt_guard.undo_live_sql(shape, 'r.last_key'))
   using table_id, changes, undone, own_columns, shape,
-    basalt_guard.undo_same_key_shapes(shape), basalt_guard.undo_automatic_places(shape);
+    basalt_guard.undo_same_key_shapes(shape), basalt_guard.undo_automatic_places(shape), shape.id;
 end
 $$;
 
@@ -149,22 +138,22 @@ end
 $$;
 
 -- Lines whose key another row holds and will go on holding.
-create or replace function basalt_guard.undo_taken_keys(revert basalt_guard.reverts, lines integer[])
+create or replace function basalt_guard.undo_taken_keys(revert basalt_guard.reverts, lines int4multirange)
 returns setof basalt_guard.undo_skip language plpgsql set enable_nestloop = off as $$
 declare
   shape basalt_guard.shapes;
 begin
   for shape in
     select * from basalt_guard.shapes s where s.key_positions <> '{}' and s.id = any (array(
-      select distinct l.shape_id from basalt_guard.revert_lines l
-      where l.revert_id = revert.id and l.line = any (lines) and l.conflict is null
+      select distinct l.shape_id from basalt_guard.undo_lines(revert.id, lines) l
+      where l.conflict is null
         and l.target_key is not null and l.target_key is distinct from l.key))
   loop
     return query execute format($sql$
       select l.line, 'KEY_TAKEN', null::text
       from (
-        select l.line, basalt_guard.pick((%s), $4) holder from basalt_guard.revert_lines l
-        where l.revert_id = $1 and l.line = any ($2) and l.shape_id = $3 and l.conflict is null
+        select l.line, basalt_guard.pick((%s), $4) holder from basalt_guard.undo_lines($1, $2) l
+        where l.shape_id = $3 and l.conflict is null
           and l.target_key is not null and l.target_key is distinct from l.key offset 0
       ) l
       where l.holder is not null and not exists (
@@ -175,30 +164,6 @@ begin
     using revert.id, lines, shape.id, shape.key_positions, revert.restored;
   end loop;
 end
-$$;
-
-create or replace function basalt_guard.undo_skip_lines(revert_id uuid, skips basalt_guard.undo_skip[]) returns void
-language plpgsql as $$
-declare
-  skip basalt_guard.undo_skip;
-begin
-  foreach skip in array skips loop
-    update basalt_guard.revert_lines l set conflict = skip.conflict, sql_state = skip.sql_state
-    where l.revert_id = undo_skip_lines.revert_id and l.line = skip.line;
-  end loop;
-end
-$$;
-
-create or replace function basalt_guard.undo_open_lines(revert basalt_guard.reverts) returns integer[]
-language sql stable as $$
-  select array(
-    select l.line from basalt_guard.revert_lines l
-    where l.revert_id = revert.id and l.conflict is null and not l.line <@ revert.restored order by l.line)
-$$;
-
-create or replace function basalt_guard.line_set(lines integer[]) returns int4multirange
-language sql immutable as $$
-  select coalesce(range_agg(int4range(line, line + 1)), '{}') from unnest(lines) line
 $$;
 
 -- A line's values follow from the row changes that it names, unless someone else wrote to the row.
@@ -215,7 +180,6 @@ $$;
 create or replace function basalt_guard.undo_plan(revert basalt_guard.reverts) returns basalt_guard.reverts
 language plpgsql as $$
 declare
-  open_lines integer[];
   trial record;
 begin
   perform basalt_guard.require_no_agent_objects('an undo');
@@ -223,25 +187,25 @@ begin
   revert.in_force := '{}';
   revert.indivisible := false;
   revert.lines := basalt_guard.undo_insert_lines(revert);
+  revert.pending := int4multirange(int4range(1, revert.lines + 1));
   perform basalt_guard.undo_skip_unwanted(revert);
   perform basalt_guard.undo_skip_renumbered(revert);
   perform basalt_guard.undo_skip_lines(revert.id,
-    array(select s from basalt_guard.undo_taken_keys(revert, basalt_guard.undo_open_lines(revert)) s));
+    array(select s from basalt_guard.undo_taken_keys(revert, revert.pending) s));
   perform basalt_guard.undo_skip_lines(revert.id, array(select s from basalt_guard.undo_foresee(revert.id) s));
 
   -- Each round skips at least one line, and the last shows that the rest apply together.
   loop
     perform basalt_guard.undo_spread_skips(revert);
-    open_lines := basalt_guard.undo_open_lines(revert);
-    exit when open_lines = '{}';
-    select * into trial from basalt_guard.undo_try(revert, open_lines, basalt_guard.new_id(), 'TRIAL');
+    revert.pending := basalt_guard.undo_unskipped(revert.id, revert.pending);
+    exit when revert.pending = '{}';
+    select * into trial from basalt_guard.undo_try(revert, revert.pending, basalt_guard.new_id(), 'TRIAL');
     revert.indivisible := trial.triggered;
     exit when trial.skips = '{}';
     perform basalt_guard.undo_skip_lines(revert.id, trial.skips);
   end loop;
 
-  revert.restorable := cardinality(open_lines);
-  revert.pending := basalt_guard.line_set(open_lines);
+  revert.restorable := basalt_guard.line_count(revert.pending);
   revert.batched := revert.lines > 1000;
   revert.digest := basalt_guard.undo_digest(revert.id);
   revert.overview := basalt_guard.undo_overview(revert);

@@ -3,28 +3,30 @@
 -- The agent's own writes to these rows, newest first, each turned round, and the change that each
 -- was in. A line whose images were put together from several sources has just one step.
 create or replace function basalt_guard.undo_way_back(
-  revert_id uuid, lines integer[], out steps basalt_guard.undo_step[], out changes uuid[]
+  revert_id uuid, lines int4multirange, out steps basalt_guard.undo_step[], out changes uuid[]
 ) language sql stable as $$
   select array_agg(case when e.as_recorded
       then (l.line, l.shape_id, case when e.op <> 'DELETE' then e.key end,
         case when e.op <> 'INSERT' then coalesce(e.old_key, e.key) end, e.before)::basalt_guard.undo_step
       else (l.line, l.shape_id, l.key, l.target_key, l.target)::basalt_guard.undo_step end order by e.seq desc),
     array_agg(e.change_id order by e.seq desc)
-  from basalt_guard.revert_lines l, lateral (
+  from basalt_guard.undo_lines(revert_id, lines) l, lateral (
     select r.*, min(r.seq) over () first_seq, bool_and(r.shape_id = l.shape_id and l.own_places is null) over () as_recorded
     from basalt_guard.undo_events(l.change_ids, l.seqs) r
   ) e
-  where l.revert_id = undo_way_back.revert_id and l.line = any (lines) and (e.as_recorded or e.seq = e.first_seq)
+  where e.as_recorded or e.seq = e.first_seq
 $$;
 
--- Joins the steps of each line into one.
-create or replace function basalt_guard.undo_joined(steps basalt_guard.undo_step[]) returns basalt_guard.undo_step[]
+-- Joins the steps of each line into one write.
+create or replace function basalt_guard.undo_joined(steps basalt_guard.undo_step[]) returns basalt_guard.row_write[]
 language sql immutable as $$
   select array(
-    select distinct on (s.line)
-      (s.line, s.shape_id, first_value(s.key) over (partition by s.line order by s.ordinality),
-        s.target_key, s.target)::basalt_guard.undo_step
-    from unnest(steps) with ordinality s order by s.line, s.ordinality desc)
+    select basalt_guard.undo_write_for(j.shape_id, j.key, j.target_key, j.target)
+    from (
+      select distinct on (s.line) s.shape_id, first_value(s.key) over (partition by s.line order by s.ordinality) as key,
+        s.target_key, s.target
+      from unnest(steps) with ordinality s order by s.line, s.ordinality desc
+    ) j where j.key is not null or j.target_key is not null)
 $$;
 
 -- Takes `steps` in strides as long as will work, halving between changes where it can. A step that
@@ -51,7 +53,7 @@ end
 $$;
 
 -- Writes all of the lines or none.
-create or replace function basalt_guard.undo_retrace(revert_id uuid, change_id uuid, lines integer[])
+create or replace function basalt_guard.undo_retrace(revert_id uuid, change_id uuid, lines int4multirange)
 returns boolean language plpgsql as $$
 declare
   way record;
@@ -67,9 +69,9 @@ end
 $$;
 
 -- False when one statement changed each of these rows once, so that there is no way to retrace.
-create or replace function basalt_guard.undo_took_steps(revert_id uuid, lines integer[]) returns boolean
+create or replace function basalt_guard.undo_took_steps(revert_id uuid, lines int4multirange) returns boolean
 language sql stable as $$
   select min(l.change_ids) <> max(l.change_ids) or max(cardinality(l.seqs)) > 1
     or basalt_guard.undo_of_change((min(l.change_ids))[1]) is not null
-  from basalt_guard.revert_lines l where l.revert_id = undo_took_steps.revert_id and l.line = any (lines)
+  from basalt_guard.undo_lines(undo_took_steps.revert_id, lines) l
 $$;

@@ -91,7 +91,7 @@ create or replace function basalt_guard.revert_progress(revert basalt_guard.reve
 language sql immutable as $$
   select jsonb_build_object('lines', revert.lines, 'restored', revert.restorable - pending,
     'skipped', revert.lines - revert.restorable, 'pending', pending)
-  from (select coalesce(sum(upper(part) - lower(part)), 0) from unnest(revert.pending) part) p (pending)
+  from basalt_guard.line_count(revert.pending) pending
 $$;
 
 create or replace function basalt_guard.revert_summary(id uuid) returns jsonb language sql as $$

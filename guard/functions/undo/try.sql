@@ -8,28 +8,27 @@ language sql stable as $$
 $$;
 
 -- Of `lines`, those whose row a trigger has since moved off its target.
-create or replace function basalt_guard.undo_disturbed(revert_id uuid, change_id uuid, lines integer[], since_seq bigint)
-returns integer[] language sql stable set enable_nestloop = off as $$
-  select array(
+create or replace function basalt_guard.undo_disturbed(revert_id uuid, change_id uuid, lines int4multirange, since_seq bigint)
+returns int4multirange language sql stable set enable_nestloop = off as $$
+  select basalt_guard.line_set(array(
     select l.line
     from (
       select distinct on (r.table_id, r.key) r.table_id, r.key, r.after from basalt_guard.row_changes r
       where r.change_id = undo_disturbed.change_id and r.seq > since_seq and r.origin = 'TRIGGER'
       order by r.table_id, r.key, r.seq desc
     ) latest
-    join basalt_guard.revert_lines l on l.table_id = latest.table_id and l.target_key = latest.key
-    where l.revert_id = undo_disturbed.revert_id and l.line = any (lines)
-      and l.own_places is null and latest.key <> '{}' and latest.after <> l.target)
+    join basalt_guard.undo_lines(revert_id, lines) l on l.table_id = latest.table_id and l.target_key = latest.key
+    where l.own_places is null and latest.key <> '{}' and latest.after <> l.target))
 $$;
 
 -- Where the undo's own triggers add rows to a table (an audit trail, stock movements), they have
 -- answered for the rows that triggers added or removed there before. Restoring those as well
 -- would count the same thing twice.
-create or replace function basalt_guard.undo_left_to_triggers(revert_id uuid, change_id uuid, lines integer[])
+create or replace function basalt_guard.undo_left_to_triggers(revert_id uuid, change_id uuid, lines int4multirange)
 returns basalt_guard.undo_skip[] language sql stable set enable_nestloop = off as $$
   select array(
-    select (l.line, 'LEFT_TO_TRIGGERS', null)::basalt_guard.undo_skip from basalt_guard.revert_lines l
-    where l.revert_id = undo_left_to_triggers.revert_id and l.line = any (lines) and l.only_by_trigger and l.op <> 'UPDATE'
+    select (l.line, 'LEFT_TO_TRIGGERS', null)::basalt_guard.undo_skip from basalt_guard.undo_lines(undo_left_to_triggers.revert_id, lines) l
+    where l.only_by_trigger and l.op <> 'UPDATE'
       and l.table_id = any (array(
         select distinct r.table_id from basalt_guard.row_changes r
         where r.change_id = undo_left_to_triggers.change_id and r.origin = 'TRIGGER' and r.op = 'INSERT' and not exists (
@@ -43,22 +42,19 @@ $$;
 -- Rows that only triggers had updated come last: the same triggers may already have put them
 -- right, and writing them first would have them corrected twice. Then whatever the triggers
 -- moved is set to its target again, a few times over, since that sets off triggers too.
-create or replace function basalt_guard.undo_write_and_settle(revert_id uuid, change_id uuid, lines integer[])
+create or replace function basalt_guard.undo_write_and_settle(revert_id uuid, change_id uuid, lines int4multirange)
 returns basalt_guard.undo_skip[] language plpgsql as $$
 declare
   max_rounds constant integer := 4;
-  derived integer[] := array(
-    select l.line from basalt_guard.revert_lines l
-    where l.revert_id = undo_write_and_settle.revert_id and l.line = any (lines) and l.only_by_trigger and l.key = l.target_key);
-  direct constant integer[] := case when derived = '{}' then lines
-    else array(select unnest(lines) except select unnest(derived) order by 1) end;
-  skips basalt_guard.undo_skip[] := basalt_guard.undo_write(revert_id, change_id, direct, false);
+  derived int4multirange := basalt_guard.line_set(array(
+    select l.line from basalt_guard.undo_lines(undo_write_and_settle.revert_id, lines) l
+    where l.only_by_trigger and l.key = l.target_key));
+  skips basalt_guard.undo_skip[] := basalt_guard.undo_write(revert_id, change_id, lines - derived, false);
   since_seq bigint := 0;
 begin
   for _ in 1..max_rounds loop
     exit when skips <> '{}' or derived = '{}' and basalt_guard.undo_triggered_tables(change_id) = '{}';
-    derived := array(
-      select unnest(derived) union select unnest(basalt_guard.undo_disturbed(revert_id, change_id, lines, since_seq)) order by 1);
+    derived := derived + basalt_guard.undo_disturbed(revert_id, change_id, lines, since_seq);
     exit when derived = '{}';
     since_seq := basalt_guard.undo_last_seq(change_id);
     skips := basalt_guard.undo_write(revert_id, change_id, derived, true);
@@ -81,7 +77,7 @@ $$;
 -- the other parts may bear on those.
 -- `triggered` tells whether the application's triggers wrote to the plan's tables.
 create or replace function basalt_guard.undo_try(
-  revert basalt_guard.reverts, lines integer[], change_id uuid, purpose text,
+  revert basalt_guard.reverts, lines int4multirange, change_id uuid, purpose text,
   out skips basalt_guard.undo_skip[], out triggered boolean
 ) language plpgsql as $$
 declare
@@ -95,8 +91,8 @@ begin
     skips := basalt_guard.undo_write_and_settle(revert.id, change_id, lines);
   else
     skips := array(
-      select basalt_guard.undo_skip_for(lines[1], failure)
-      from basalt_guard.undo_attempt(revert.id, change_id, basalt_guard.undo_steps(revert.id, change_id, lines, false)) failure
+      select basalt_guard.undo_skip_for(lower(lines), failure)
+      from basalt_guard.undo_attempt_lines(revert.id, change_id, lines, false) failure
       where failure is not null);
   end if;
 
@@ -104,7 +100,7 @@ begin
   triggered := written_by_triggers <> '{}' and exists (
     select from basalt_guard.revert_lines l where l.revert_id = revert.id and l.table_id = any (written_by_triggers));
   if triggered and purpose = 'PART' then
-    skips := array[basalt_guard.undo_skip_for(lines[1], 'CASCADE')];
+    skips := array[basalt_guard.undo_skip_for(lower(lines), 'CASCADE')];
   elsif triggered and skips = '{}' then
     skips := basalt_guard.undo_left_to_triggers(revert.id, change_id, lines);
   end if;

@@ -27,18 +27,14 @@ begin
 end
 $$;
 
--- Makes all of the steps or none. Gives null, 'CASCADE' or a SQLSTATE: an error's text may hold
+-- Makes all of the writes or none. Gives null, 'CASCADE' or a SQLSTATE: an error's text may hold
 -- values that the agent must not see.
-create or replace function basalt_guard.undo_attempt(revert_id uuid, change_id uuid, steps basalt_guard.undo_step[])
+create or replace function basalt_guard.undo_attempt(revert_id uuid, change_id uuid, writes basalt_guard.row_write[])
 returns text language plpgsql as $$
 declare
   since_seq constant bigint := basalt_guard.undo_last_seq(change_id);
   -- A trial's change names no revert. Only the rows that it sets off are worth recording.
   recorded constant boolean := basalt_guard.undo_of_change(change_id) is not null;
-  writes constant basalt_guard.row_write[] := array(
-    select (s.shape_id, case when s.key is null then 'INSERT' when s.target_key is null then 'DELETE' else 'UPDATE' end,
-      s.key, s.target)::basalt_guard.row_write
-    from unnest(steps) s where s.key is not null or s.target_key is not null);
 begin
   if basalt_guard.write_rows(writes, recorded) <> cardinality(writes) then
     raise exception 'a trigger or a rule swallowed a write' using errcode = 'triggered_action_exception';
@@ -57,28 +53,33 @@ exception
 end
 $$;
 
--- `again` is for rows that are already at their target key. Otherwise a step starts from the
+create or replace function basalt_guard.undo_write_for(shape_id integer, key text[], target_key text[], target text[])
+returns basalt_guard.row_write language sql immutable as $$
+  select (shape_id, case when key is null then 'INSERT' when target_key is null then 'DELETE' else 'UPDATE' end,
+    key, target)::basalt_guard.row_write
+$$;
+
+-- `again` is for rows that are already at their target key. Otherwise a write starts from the
 -- line's own key, unless a trigger has inserted or deleted that row during this undo.
-create or replace function basalt_guard.undo_steps(revert_id uuid, change_id uuid, lines integer[], again boolean)
-returns basalt_guard.undo_step[] language sql stable as $$
-  select array(
-    select (l.line, l.shape_id,
-      case
+create or replace function basalt_guard.undo_attempt_lines(revert_id uuid, change_id uuid, lines int4multirange, again boolean)
+returns text language plpgsql as $$
+begin
+  return basalt_guard.undo_attempt(revert_id, change_id, array(
+    select basalt_guard.undo_write_for(w.shape_id, w.key, w.target_key, w.target)
+    from (
+      select l.shape_id, l.target_key, l.target, case
         when again then l.target_key
         when l.op = 'UPDATE' or l.target_key = '{}' then l.key
         else case (
           select r.op from basalt_guard.row_changes r
           where r.table_id = l.table_id and r.key = coalesce(l.key, l.target_key)
-            and r.change_id = undo_steps.change_id and r.origin = 'TRIGGER' and r.op <> 'UPDATE'
+            and r.change_id = undo_attempt_lines.change_id and r.origin = 'TRIGGER' and r.op <> 'UPDATE'
           order by r.seq desc limit 1)
-        when 'INSERT' then coalesce(l.key, l.target_key) when 'DELETE' then null else l.key end
-      end, l.target_key, l.target)::basalt_guard.undo_step
-    from basalt_guard.revert_lines l where l.revert_id = undo_steps.revert_id and l.line = any (lines))
-$$;
-
-create or replace function basalt_guard.undo_skip_for(line integer, failure text) returns basalt_guard.undo_skip
-language sql immutable as $$
-  select line, case when failure = 'CASCADE' then 'CASCADE' else 'CONSTRAINT' end, nullif(failure, 'CASCADE')
+          when 'INSERT' then coalesce(l.key, l.target_key) when 'DELETE' then null else l.key end
+        end as key
+      from basalt_guard.undo_lines(undo_attempt_lines.revert_id, lines) l offset 0
+    ) w where w.key is not null or w.target_key is not null));
+end
 $$;
 
 -- `lines` have just failed together. Writes them in ever smaller parts, and gives those that fail alone.
@@ -95,7 +96,7 @@ begin
   end if;
   for start in 1..cardinality(lines) by part_size loop
     part := lines[start:start + part_size - 1];
-    failure := basalt_guard.undo_attempt(revert_id, change_id, basalt_guard.undo_steps(revert_id, change_id, part, again));
+    failure := basalt_guard.undo_attempt_lines(revert_id, change_id, basalt_guard.line_set(part), again);
     if failure is not null then
       skips := skips || basalt_guard.undo_split(revert_id, change_id, part, again, failure);
     end if;
@@ -107,11 +108,11 @@ $$;
 -- Of lines that failed alone, groups that may work together: those that wait for one another's
 -- keys, and those that clash on unique values and were written at the same time.
 create or replace function basalt_guard.undo_knots(revert_id uuid, skips basalt_guard.undo_skip[])
-returns setof integer[] language sql stable as $$
+returns setof int4multirange language sql stable as $$
   select * from basalt_guard.undo_families(revert_id,
-    array(select s.line from unnest(skips) s where s.conflict = 'CASCADE' or s.sql_state in ('23503', '23001')))
+    basalt_guard.line_set(array(select s.line from unnest(skips) s where s.conflict = 'CASCADE' or s.sql_state in ('23503', '23001'))))
   union all
-  select array_agg(line) from (
+  select basalt_guard.line_set(array_agg(line)) from (
     select line, count(*) filter (where starts) over (order by first_seq) knot from (
       select line, first_seq, coalesce(
         first_seq > max(last_seq) over (order by first_seq rows between unbounded preceding and 1 preceding), true) starts
@@ -123,27 +124,29 @@ returns setof integer[] language sql stable as $$
 $$;
 
 -- Gives the lines that it could not write.
-create or replace function basalt_guard.undo_write(revert_id uuid, change_id uuid, lines integer[], again boolean)
+create or replace function basalt_guard.undo_write(revert_id uuid, change_id uuid, lines int4multirange, again boolean)
 returns basalt_guard.undo_skip[] language plpgsql as $$
 declare
   failure text;
   skips basalt_guard.undo_skip[];
-  knot integer[];
-  untied integer[];
+  knot int4multirange;
+  untied int4multirange;
+  backwards boolean := false;
 begin
   while lines <> '{}' loop
-    failure := basalt_guard.undo_attempt(revert_id, change_id, basalt_guard.undo_steps(revert_id, change_id, lines, again));
+    failure := basalt_guard.undo_attempt_lines(revert_id, change_id, lines, again);
     exit when failure is null;
     -- Only before anything is written is every step of the way back sure to be free.
     exit when skips is null and not again and failure in ('CASCADE', '23001', '23503', '23505', '23P01')
       and basalt_guard.undo_took_steps(revert_id, lines) and basalt_guard.undo_retrace(revert_id, change_id, lines);
 
-    skips := basalt_guard.undo_split(revert_id, change_id, lines, again, failure);
+    skips := basalt_guard.undo_split(revert_id, change_id,
+      array(select n from basalt_guard.line_numbers(lines) n order by case when backwards then -n else n end), again, failure);
     untied := '{}';
-    if cardinality(skips) = cardinality(lines) then
+    if cardinality(skips) = basalt_guard.line_count(lines) then
       for knot in select * from basalt_guard.undo_knots(revert_id, skips) where not again loop
         if basalt_guard.undo_retrace(revert_id, change_id, knot) then
-          untied := untied || knot;
+          untied := untied + knot;
         end if;
       end loop;
       if untied = '{}' then
@@ -151,9 +154,8 @@ begin
       end if;
     end if;
     -- The other way round each time, so that a chain of lines takes two passes and not one for each.
-    lines := array(
-      select s.line from unnest(skips) with ordinality s
-      where s.line not in (select unnest(untied)) order by s.ordinality desc);
+    backwards := not backwards;
+    lines := basalt_guard.line_set(array(select s.line from unnest(skips) s)) - untied;
   end loop;
   return array[]::basalt_guard.undo_skip[];
 end
