@@ -14,14 +14,12 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 use uuid::Uuid;
 
-pub use self::audit::{Audit, audit};
+pub use self::audit::audit;
 pub use self::challenge::{Challenge, challenge, redeem_code, sign};
 pub use self::enrolment::{Enrolment, enrolment_options, offer_passkey};
 pub use self::keys::{all_keys, keys, remove_key};
 pub use self::link::open_link;
-pub use self::session::{
-    SESSION_LIFETIME, Session, SignIn, begin_sign_in, finish_sign_in, session, sign_out,
-};
+pub use self::session::{Session, SignIn, begin_sign_in, finish_sign_in, session, sign_out};
 pub use self::terminal_key::{TerminalKey, enrol_terminal_key};
 use super::Agent;
 use crate::guard::signing as calls;

@@ -18,7 +18,7 @@ use crate::guard::signing::{self as calls, Base64};
 use crate::pipeline::{Agent, Engine};
 use crate::problem::{Cause, Problem, Result};
 
-pub const SESSION_LIFETIME: Duration = Duration::from_hours(12);
+const SESSION_LIFETIME: Duration = Duration::from_hours(12);
 
 /// A token is a run of these: a request's id, then the secret derived from it.
 const TICKET_BYTES: usize = size_of::<Uuid>() + SECRET_BYTES;
