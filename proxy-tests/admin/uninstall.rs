@@ -36,12 +36,14 @@ fn leaves_the_schema_as_it_was() {
     );
     stack.admin().run("drop view activity");
 
+    stack.cli("verify").ok();
     stack.admin_cli("uninstall --yes").ok();
     assert_same_dump(&schema_dump(&stack.database), &before);
     assert_eq!(stack.admin().value("select total from shop.orders"), "5");
     assert!(!has_role(&stack) && !has_role(&other));
     assert_has(&stack.cli("url").failed().stderr, "no agent is set up");
     stack.init(GRANTS);
+    stack.cli("verify").ok();
 }
 
 #[test]

@@ -15,6 +15,15 @@ pub struct Address {
     pub port: u16,
 }
 
+/// An address to listen on. `localhost` is the one name that needs no look-up.
+pub fn parse_listener(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = match text.strip_prefix("localhost:") {
+        Some(port) => format!("127.0.0.1:{port}").parse(),
+        None => text.parse(),
+    };
+    address.map_err(|_| "expected IP:PORT, such as 127.0.0.1:6543")
+}
+
 impl FromStr for Address {
     type Err = &'static str;
 

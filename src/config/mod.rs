@@ -16,7 +16,7 @@ use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 pub use crate::problem::OperatedBy;
-pub use address::Address;
+pub use address::{Address, parse_listener};
 pub use agent::{AgentConfig, DEFAULT_MAX_CONNECTIONS, Setup, SetupKind, check_agent_name};
 pub use file::write_private;
 pub use home::Home;

@@ -7,7 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, de::Error};
 use url::{Host, Url};
 
-use super::{Address, ConfigError, Home, file};
+use super::{Address, ConfigError, Home, file, parse_listener};
 
 const DEFAULT_PROXY_PORT: u16 = 6543;
 const DEFAULT_PAGES_PORT: u16 = 8787;
@@ -15,7 +15,9 @@ const DEFAULT_PAGES_PORT: u16 = 8787;
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Settings {
+    #[serde(deserialize_with = "listener")]
     pub listen: SocketAddr,
+    #[serde(deserialize_with = "listener")]
     pub pages: SocketAddr,
     #[serde(deserialize_with = "origin")]
     pub pages_origin: Option<Url>,
@@ -180,6 +182,10 @@ pub fn parse_origin(text: &str) -> Result<Url, &'static str> {
         return Err("an origin is a scheme, a host and a port, with no path or login");
     }
     Ok(url)
+}
+
+fn listener<'de, D: Deserializer<'de>>(input: D) -> Result<SocketAddr, D::Error> {
+    parse_listener(&String::deserialize(input)?).map_err(D::Error::custom)
 }
 
 fn origin<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Url>, D::Error> {

@@ -32,7 +32,7 @@ fn proxy_url_is_encoded_and_reachable() {
 #[test]
 fn byte_order_mark_and_crlf_change_nothing() {
     let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    let config = load(&windows("pages = \"127.0.0.1:9000\"\n"), &windows(AGENT)).expect("it loads");
+    let config = load(&windows("pages = \"localhost:9000\"\n"), &windows(AGENT)).expect("it loads");
     assert_eq!(config.origin(), "http://localhost:9000");
     assert_eq!(config.agents, load("", AGENT).expect("it loads").agents);
 }

@@ -16,7 +16,8 @@ use self::postgres::Postgres;
 use super::admin_login::Admin;
 use super::{serve, terminal};
 use crate::config::{
-    AgentConfig, Config, DEFAULT_MAX_CONNECTIONS, Home, OperatedBy, SettingsChange, write_private,
+    AgentConfig, Config, DEFAULT_MAX_CONNECTIONS, Home, OperatedBy, SettingsChange, parse_listener,
+    write_private,
 };
 use crate::pipeline::admin::{Login, Plan, Request, Session, new_password};
 use crate::pipeline::signing::{self, Enrolment};
@@ -29,10 +30,10 @@ const DATABASE: &str = "crm";
 #[derive(clap::Args)]
 pub struct Args {
     /// Where the proxy listens [default: 127.0.0.1:6543, or any free port]
-    #[arg(long, value_name = "IP:PORT")]
+    #[arg(long, value_name = "IP:PORT", value_parser = parse_listener)]
     listen: Option<SocketAddr>,
     /// Where the pages listen [default: 127.0.0.1:8787, or any free port]
-    #[arg(long, value_name = "IP:PORT")]
+    #[arg(long, value_name = "IP:PORT", value_parser = parse_listener)]
     pages: Option<SocketAddr>,
 }
 

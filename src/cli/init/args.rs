@@ -6,7 +6,7 @@ use std::num::NonZeroU16;
 use clap::value_parser;
 use url::Url;
 
-use crate::config::{Address, SettingsChange, check_agent_name, parse_origin};
+use crate::config::{Address, SettingsChange, check_agent_name, parse_listener, parse_origin};
 use crate::pipeline::admin::{AgentRls, Budget, MAX_ROWS, Request, split_list};
 
 #[derive(clap::Args)]
@@ -122,10 +122,10 @@ struct PolicyArgs {
 #[derive(clap::Args)]
 struct EngineArgs {
     /// Where the proxy listens [default: 127.0.0.1:6543]
-    #[arg(long, value_name = "IP:PORT", help_heading = "Engine")]
+    #[arg(long, value_name = "IP:PORT", value_parser = parse_listener, help_heading = "Engine")]
     listen: Option<SocketAddr>,
     /// Where the approval pages listen [default: 127.0.0.1:8787]
-    #[arg(long, value_name = "IP:PORT", help_heading = "Engine")]
+    #[arg(long, value_name = "IP:PORT", value_parser = parse_listener, help_heading = "Engine")]
     pages: Option<SocketAddr>,
     /// The HTTPS origin in front of the pages. Passkeys are bound to it
     #[arg(long, value_name = "URL", help_heading = "Engine", value_parser = parse_origin)]
@@ -158,6 +158,7 @@ impl Args {
             refuse_over: policy.refuse_over,
             budget: policy.budget,
             agent_rls: policy.agent_rls,
+            ticked: false,
         }
     }
 

@@ -34,6 +34,7 @@ pub async fn tables(session: &Session<'_>, agent: &str, request: &mut Request) -
         "this login has no tables in this database to give. Connect as their owner"
     );
     let writable = tables.iter().filter(|(_, is_writable)| *is_writable);
+    request.ticked = true;
     request.write = pick("change", writable.map(|(name, _)| name).collect())?;
     let others = tables.iter().map(|(name, _)| name);
     request.read = pick(

@@ -91,7 +91,7 @@ pub fn levels<'a>(
     for (level, list) in lists {
         for text in list {
             let (relations, named) = match survey.find(text)? {
-                Found::One(relation) => (vec![relation], true),
+                Found::One(relation) => (vec![relation], !request.ticked),
                 Found::Schema(relations) => (relations, false),
             };
             for relation in relations {

@@ -44,6 +44,9 @@ pub struct Request {
     pub budget: Option<Budget>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_rls: Option<AgentRls>,
+    /// The tables were ticked in a list, so one that cannot be given is left out, as with `schema.*`.
+    #[serde(skip)]
+    pub ticked: bool,
 }
 
 /// Unapproved rows an hour.
