@@ -4,7 +4,7 @@ use uuid::Uuid;
 
 use super::raw::{Frames, Raw, Reply};
 use super::{count, records, writer};
-use crate::harness::{Sql, Stack, text};
+use crate::harness::{CRM, CRM_GRANTS, Sql, Stack, text};
 use crate::signing::Authenticator;
 
 /// Someone who can approve this stack's holds.
@@ -206,4 +206,19 @@ fn call_applies_an_approved_hold_once() {
         .are("1 2 C(CALL) Z(I)");
     assert_eq!(count(&stack, "leads"), 99);
     assert_eq!(reason(&mut raw), "ALREADY_USED");
+}
+
+#[test]
+fn a_read_whose_function_deletes_is_refused_and_not_held() {
+    let purge =
+        "create function purge() returns void language sql as 'delete from leads where id = 50'";
+    let stack = Stack::serving(
+        &format!("{CRM} {purge}"),
+        &format!("{CRM_GRANTS} --allow-function purge"),
+    );
+    let mut raw = writer(&stack);
+    let call = Frames::new().run("select purge()", &[]).sync();
+    let replies = raw.ask(&call.query("select count(*) from leads"));
+    assert_eq!(replies.first(b'E').detail()["reason"], "NOT_ALLOWED");
+    assert_eq!(raw.until(b'Z').value(), "100");
 }

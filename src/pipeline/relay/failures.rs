@@ -12,7 +12,7 @@ use super::refusal::{Refusal, Subject};
 use super::report::{self, Severity};
 use super::{End, Relay};
 use crate::pipeline::{failure, holds, ledger};
-use crate::problem::Problem;
+use crate::problem::{Cause, Problem};
 use crate::rules::{Kind, Op, Statement};
 use crate::upstream::ServerError;
 
@@ -92,8 +92,17 @@ impl Relay {
         }
     }
 
-    fn as_hold(&mut self, error: &ServerError, skipped: &mut [Expected]) -> Option<Held> {
+    fn as_hold(&mut self, error: &ServerError, skipped: &mut Vec<Expected>) -> Option<Held> {
         let why = match std::mem::replace(&mut self.outcome, Outcome::Fine) {
+            // Reads overlap, so the connection may not be free for storing a hold.
+            Outcome::Gated(_) if error.code() == HELD && self.work.writes().is_empty() => {
+                let problem = Problem::new(Cause::NotAllowed).saying(
+                    "a function changed rows that need approval, and only an INSERT, UPDATE or DELETE can be held",
+                );
+                let subject = Subject::of_text(b"COMMIT");
+                skipped.insert(0, Expected::Refusal(Box::new(Refusal { problem, subject })));
+                return None;
+            }
             Outcome::Gated(effect) if error.code() == HELD => Why::Gate(effect),
             _ => {
                 let id = holds::held_before(error)?;
