@@ -15,6 +15,9 @@ use crate::upstream::send;
 /// A peer that has this much waiting for it is slow, and we stop reading what would add to it.
 const CONGESTED_BYTES: usize = 256 * 1024;
 const IDLE_AFTER_WRITE: Duration = Duration::from_secs(30);
+/// A driver that gets our goodbye together with the answer to its COMMIT reports a failure, so the
+/// goodbye waits this long for its next request.
+const LAST_ANSWER_TIME: Duration = Duration::from_millis(250);
 
 impl Relay {
     pub(super) async fn run(mut self) {
@@ -183,6 +186,11 @@ impl Relay {
             server.release();
         } else {
             drop(server);
+        }
+        if matches!(end, End::Drained) {
+            timeout(LAST_ANSWER_TIME, client.wait_for_frame())
+                .await
+                .ok();
         }
         let out = &mut client.output;
         match end {
