@@ -15,7 +15,7 @@ pub fn outcome(client: &mut Client, sql: &str) -> Result<(Vec<String>, Vec<Strin
     for message in messages {
         match message {
             SimpleQueryMessage::RowDescription(columns) => {
-                names.extend(columns.iter().map(|column| column.name().to_owned()))
+                names.extend(columns.iter().map(|column| column.name().to_owned()));
             }
             SimpleQueryMessage::Row(row) => rows.push(format!(
                 "{:?}",

@@ -144,10 +144,6 @@ impl Catalog {
         self.by_oid.get(&oid)
     }
 
-    pub fn relations(&self) -> impl Iterator<Item = &Arc<Relation>> {
-        self.by_oid.values()
-    }
-
     pub fn named(&self, schema: &str, name: &str) -> Option<&Arc<Relation>> {
         self.namesakes(name)
             .iter()

@@ -45,6 +45,8 @@ const VETTED_BUILT_INS: &[&str] = &[
     "random",
     "random_normal",
     "timeofday",
+    // Behind AT TIME ZONE. One of its forms is volatile in Postgres 14.
+    "timezone",
     "txid_status",
     "uuidv4",
     "uuidv7",

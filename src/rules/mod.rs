@@ -19,7 +19,7 @@ mod tests;
 mod verdict;
 mod walk;
 
-pub use catalog::{Catalog, Column, Contents, Policy, Relation};
+pub use catalog::{Catalog, Column, Policy, Relation};
 pub use judge::{PARSER_STACK_BYTES, judge};
 pub use script::{Piece, Script, starts_as_query, utf8};
 pub use search_path::{SearchPath, identifiers};

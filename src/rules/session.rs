@@ -17,10 +17,8 @@ pub fn kind(statement: &NodeEnum) -> Result<Option<Kind>, Problem> {
     Ok(Some(match statement {
         NodeEnum::TransactionStmt(statement) => transaction(statement)?,
         NodeEnum::VariableSetStmt(statement) => set(statement)?,
-        NodeEnum::VariableShowStmt(show) => Kind::Show(show.name.to_ascii_lowercase()),
-        NodeEnum::ConstraintsSetStmt(set) => Kind::SetConstraints {
-            deferred: set.deferred,
-        },
+        NodeEnum::VariableShowStmt(_) => Kind::Show(()),
+        NodeEnum::ConstraintsSetStmt(_) => Kind::SetConstraints,
         NodeEnum::FetchStmt(fetch) if fetch.ismove => Kind::Move {
             name: fetch.portalname.clone(),
         },

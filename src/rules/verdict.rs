@@ -179,9 +179,7 @@ pub enum Kind {
     RollbackTo(String),
     Set(Assignment),
     SetTransaction,
-    SetConstraints {
-        deferred: bool,
-    },
+    SetConstraints,
     ResetAll,
     DiscardAll,
     /// `None` is `ALL`.
@@ -200,7 +198,8 @@ pub enum Kind {
     Close(Option<String>),
     /// `CALL basalt.apply(…)`.
     Apply,
-    Show(String),
+    Show(()),
+    /// UNLISTEN and the lesser DISCARDs.
     Harmless,
 }
 
@@ -210,7 +209,6 @@ pub struct Write {
     /// `None` when there is no such table, which Postgres will report.
     pub table: Option<Arc<Relation>>,
     pub returning: bool,
-    pub assigned_columns: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

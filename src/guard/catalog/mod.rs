@@ -12,7 +12,7 @@ mod table;
 pub use self::directory::{DIRECTORY_SQL, Directory, Entry};
 pub use self::table::{ForeignKey, Index, TABLE_SQL, Table, TableColumn, UniqueKey};
 
-/// Gives one row with one JSON column, a `rules::Contents`.
+/// Gives what `Catalog::new` takes, as JSON.
 pub const CONTENTS_SQL: &str = include_str!("contents.sql");
 
 #[derive(Deserialize)]

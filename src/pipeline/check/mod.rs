@@ -76,17 +76,6 @@ impl Checker {
         Ok(self.current_catalog(agent).await?.generation != verdict.generation())
     }
 
-    /// The catalogue as it was a moment ago.
-    pub async fn catalog(&self, agent: &Agent) -> Result<Arc<Catalog>, Problem> {
-        Ok(self
-            .watch
-            .view(&agent.guard, Age::Recent)
-            .await?
-            .verdicts
-            .catalog
-            .clone())
-    }
-
     /// The catalogue as it is now, for one round trip.
     pub async fn current_catalog(&self, agent: &Agent) -> Result<Arc<Catalog>, Problem> {
         Ok(self

@@ -20,7 +20,7 @@ impl<'a> Walk<'a> {
             .map(|rows| self.subquery(Some(rows)))
             .transpose()?;
         let target = self.target(insert.relation.as_ref())?;
-        let mut assigned = self.assignments(target, &insert.cols)?;
+        self.assignments(target, &insert.cols)?;
         if let Some(rows) = rows.filter(|_| insert.cols.is_empty()) {
             // With no column list, values go to the table's columns in order.
             let values = &self.queries[rows].columns;
@@ -31,18 +31,16 @@ impl<'a> Walk<'a> {
             };
             for field in self.sources[target].columns.fields.iter().take(count) {
                 field.check_visible(", and an INSERT with no column list would set it")?;
-                assigned.extend(field.name.map(str::to_owned));
             }
         }
         if let Some(clause) = &insert.on_conflict_clause {
-            assigned.extend(self.on_conflict(target, clause)?);
+            self.on_conflict(target, clause)?;
         }
         self.finish(
             Op::Insert,
             target,
             insert.returning_clause.as_ref(),
             Vec::new(),
-            assigned,
         )
     }
 
@@ -51,15 +49,9 @@ impl<'a> Walk<'a> {
         self.with(update.with_clause.as_ref())?;
         let target = self.target(update.relation.as_ref())?;
         let others = self.from(&update.from_clause)?;
-        let assigned = self.assignments(target, &update.target_list)?;
+        self.assignments(target, &update.target_list)?;
         self.visit(update.where_clause.as_deref())?;
-        self.finish(
-            Op::Update,
-            target,
-            update.returning_clause.as_ref(),
-            others,
-            assigned,
-        )
+        self.finish(Op::Update, target, update.returning_clause.as_ref(), others)
     }
 
     pub fn delete(&mut self, delete: &'a DeleteStmt) -> Result<Write, Problem> {
@@ -68,13 +60,7 @@ impl<'a> Walk<'a> {
         let target = self.target(delete.relation.as_ref())?;
         let others = self.from(&delete.using_clause)?;
         self.visit(delete.where_clause.as_deref())?;
-        self.finish(
-            Op::Delete,
-            target,
-            delete.returning_clause.as_ref(),
-            others,
-            Vec::new(),
-        )
+        self.finish(Op::Delete, target, delete.returning_clause.as_ref(), others)
     }
 
     /// A write's target is always a table, even if a WITH query has its name.
@@ -83,18 +69,16 @@ impl<'a> Walk<'a> {
         self.add_source(source)
     }
 
-    /// Walks a column list or a SET list, and gives the columns.
-    fn assignments(&mut self, target: SourceId, list: &'a [Node]) -> Result<Vec<String>, Problem> {
+    /// Walks a column list or a SET list.
+    fn assignments(&mut self, target: SourceId, list: &'a [Node]) -> Visited {
         self.visit(list)?;
-        let mut columns = Vec::new();
         for node in list {
             let Some(NodeEnum::ResTarget(column)) = &node.node else {
                 return Err(unknown(node.node.as_ref()));
             };
             self.target_column(target, &column.name)?;
-            columns.push(column.name.clone());
         }
-        Ok(columns)
+        Ok(())
     }
 
     fn target_column(&mut self, target: SourceId, name: &str) -> Visited {
@@ -105,11 +89,7 @@ impl<'a> Walk<'a> {
             .try_for_each(|field| field.check_visible(""))
     }
 
-    fn on_conflict(
-        &mut self,
-        target: SourceId,
-        clause: &'a OnConflictClause,
-    ) -> Result<Vec<String>, Problem> {
+    fn on_conflict(&mut self, target: SourceId, clause: &'a OnConflictClause) -> Visited {
         if let Some(index) = &clause.infer {
             for node in &index.index_elems {
                 let Some(NodeEnum::IndexElem(key)) = &node.node else {
@@ -122,10 +102,10 @@ impl<'a> Walk<'a> {
         }
         let visible = self.level().sources.clone();
         self.add_other_name(target, "excluded")?;
-        let assigned = self.assignments(target, &clause.target_list)?;
+        self.assignments(target, &clause.target_list)?;
         self.visit(clause.where_clause.as_deref())?;
         self.level().sources = visible;
-        Ok(assigned)
+        Ok(())
     }
 
     /// Adds a name for a version of the target's row. A FROM item of that name comes first.
@@ -147,7 +127,6 @@ impl<'a> Walk<'a> {
         target: SourceId,
         returning: Option<&'a ReturningClause>,
         mut others: Vec<Part<'a>>,
-        mut assigned_columns: Vec<String>,
     ) -> Result<Write, Problem> {
         if let Some(returning) = returning {
             self.add_other_name(target, "old")?;
@@ -162,8 +141,6 @@ impl<'a> Walk<'a> {
             everything.append(&mut others);
             self.targets(&returning.exprs, &everything)?;
         }
-        let mut seen = foldhash::HashSet::default();
-        assigned_columns.retain(|column| seen.insert(column.clone()));
         let table = match self.sources[target].origin {
             Origin::Table(table) => Some(table.clone()),
             _ => None,
@@ -172,7 +149,6 @@ impl<'a> Walk<'a> {
             op,
             table,
             returning: returning.is_some(),
-            assigned_columns,
         })
     }
 }
