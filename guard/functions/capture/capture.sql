@@ -118,6 +118,7 @@ create or replace function basalt_guard.record_row(
 ) returns void language plpgsql as $$
 declare
   filed record;
+  seen text;
 begin
   select * into filed from basalt_guard.change_in_progress();
   if not found then
@@ -138,8 +139,15 @@ begin
   if not filed.reverting then
     change.position := basalt_guard.admit(change);
   end if;
-  change.blind := not filed.reverting and change.op <> 'INSERT' and change.origin <> 'TRIGGER'
-    and basalt_guard.check_read(change, filed.agent, filed.run_id, facts.root, old_version);
+  change.blind := false;
+  if not filed.reverting and change.op <> 'INSERT' and change.origin <> 'TRIGGER' then
+    seen := basalt_guard.read_version(
+      filed.agent, filed.run_id, facts.root, coalesce(change.old_key, change.key), current_setting('basalt.versions', true));
+    change.blind := seen is null;
+    if seen <> old_version::text then
+      perform basalt_guard.check_read(change, filed.agent, filed.run_id, facts.root, old_version, seen);
+    end if;
+  end if;
   change.concealed := facts.row_security and basalt_guard.is_concealed(change, facts.root);
   insert into basalt_guard.row_changes
     (change_id, action_id, position, table_id, shape_id, version, blind, concealed, op, origin, key, old_key, before, after)
@@ -163,7 +171,7 @@ $$;
 
 -- An application trigger that fires for a statement's first row can change its second row again before
 -- the statement's own change to it is recorded. Such records are moved behind the one that came first.
-create or replace function basalt_guard.keep_order(change basalt_guard.row_changes, open_change uuid) returns void
+create or replace function basalt_guard.keep_order(change basalt_guard.row_changes, filed_under uuid) returns void
 language plpgsql as $$
 declare
   overtaken constant integer := basalt_guard.counter('basalt.overtaken');
@@ -179,7 +187,7 @@ begin
   end if;
   for early in
     select r.change_id, r.seq, r.before from basalt_guard.row_changes r
-    where r.table_id = change.table_id and r.key = change.key and r.change_id = open_change
+    where r.table_id = change.table_id and r.key = change.key and r.change_id = filed_under
       and r.position >= overtaken and r.origin = 'TRIGGER'
     order by r.seq
   loop

@@ -33,22 +33,21 @@ language sql as $$
   from basalt_guard.table_name(table_id) name
 $$;
 
--- Refuses a write to a row that someone else changed since the run read it. Returns whether it never read it.
+-- The run read version `seen` of a row that is now at `version`. Refuses the write if someone else made the difference.
 create or replace function basalt_guard.check_read(
-  change basalt_guard.row_changes, agent text, run_id uuid, root oid, version xid
-) returns boolean language plpgsql as $$
+  change basalt_guard.row_changes, agent text, run_id uuid, root oid, version xid, seen text
+) returns void language plpgsql as $$
 #variable_conflict use_variable
 declare
   key constant text[] := coalesce(change.old_key, change.key);
   undone text[] := '{}'::text[];
-  seen text := basalt_guard.read_version(agent, run_id, root, key, current_setting('basalt.versions', true));
 begin
   while (seen <> version::text) is true and basalt_guard.was_rolled_back(seen::xid) loop
     undone := undone || seen;
     seen := basalt_guard.read_version(agent, run_id, root, key, current_setting('basalt.versions', true), undone);
   end loop;
   if seen is null or seen = version::text then
-    return seen is null;
+    return;
   end if;
   -- The run's own last write is no news to it. A held write is judged by the rows that were signed.
   if not exists (
@@ -63,7 +62,6 @@ begin
       jsonb_build_object('table', basalt_guard.table_name(change.table_id),
         'key', basalt_guard.show_key(change.shape_id, key, basalt_guard.is_concealed(change, root))));
   end if;
-  return false;
 end
 $$;
 

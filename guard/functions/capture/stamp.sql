@@ -75,14 +75,16 @@ create or replace function basalt.stamp(
   change_id uuid, run_id uuid, intent text, op text, statement text,
   params jsonb default null, versions text default null, write_key text default null, target oid default null
 ) returns void language plpgsql security definer
-set search_path = pg_catalog, pg_temp set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+set search_path = pg_catalog, pg_temp set enable_seqscan = off set enable_bitmapscan = off set jit = off
+set plan_cache_mode = force_generic_plan as $$
 declare
   max_idle constant text := '30s';
   max_skew_ms constant integer := 60 * 60 * 1000;
+  id_ms constant bigint := ('x' || left(replace(change_id::text, '-', ''), 12))::bit(48)::bigint;
 begin
   if change_id is null or run_id is null or op is null or op not in ('INSERT', 'UPDATE', 'DELETE', 'OTHER') then
     perform basalt_guard.refuse('INVALID_ARGUMENT', 'a stamp needs a change id, a run id and INSERT, UPDATE, DELETE or OTHER');
-  elsif abs(('x' || left(replace(change_id::text, '-', ''), 12))::bit(48)::bigint - date_part('epoch', clock_timestamp()) * 1000) > max_skew_ms then
+  elsif abs(id_ms - date_part('epoch', clock_timestamp()) * 1000) > max_skew_ms then
     -- The log is in the order of its ids, so another would bury the write at its far end.
     perform basalt_guard.refuse('INVALID_ARGUMENT',
       'a change id must be a UUIDv7 from within an hour of the database''s clock; is this computer''s clock right?');
