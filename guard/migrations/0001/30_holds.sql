@@ -17,8 +17,9 @@ create table basalt_guard.holds (
   closed_at timestamptz
 );
 create index holds_by_run on basalt_guard.holds (agent, run_id, id);
-create index holds_by_write on basalt_guard.holds (agent, write_key) where closed_at is null;
-create index holds_by_effect on basalt_guard.holds (agent, effect_digest) where closed_at is null;
+-- Each names its own column in its condition, so that a plan made for an empty table cannot take one for the other.
+create index holds_by_write on basalt_guard.holds (agent, write_key) where closed_at is null and write_key is not null;
+create index holds_by_effect on basalt_guard.holds (agent, effect_digest) where closed_at is null and effect_digest is not null;
 
 -- Lets one run change up to `max_rows` rows of the named tables with no further approval.
 create table basalt_guard.allowances (
