@@ -37,7 +37,7 @@ services:
       --listen 0.0.0.0:6543 --pages 0.0.0.0:8787 --allow-plaintext
     environment:
       BASALT_ADMIN_DATABASE_URL: postgresql://crm_owner@postgres/crm
-      PGPASSWORD: ${OWNER_PASSWORD}
+      PGPASSWORD: ${OWNER_PASSWORD:?choose a password for the owner of the tables}
     healthcheck:
       disable: true
     depends_on:

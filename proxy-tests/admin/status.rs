@@ -82,7 +82,7 @@ fn logins_that_fail() {
     let alter = |how: &str| {
         stack
             .admin()
-            .run(&format!("alter role {} {how}", stack.role()))
+            .run(&format!("alter role {} {how}", stack.role()));
     };
     alter("connection limit 0");
     assert_finds(&stack, &["ENGINE_UNREACHABLE", "TOO_MANY_CONNECTIONS"]);

@@ -22,8 +22,8 @@ pub struct Args {
     /// Only read, straight from a database with no guard and no engine
     #[arg(long, conflicts_with = "agent")]
     read_only: bool,
-    /// What `basalt url` prints, in place of the configuration (or set BASALT_URL).
-    /// With --read-only, the database's URL (or set DATABASE_URL, or PG*)
+    /// What `basalt url` prints, in place of the configuration (or set `BASALT_URL`).
+    /// With --read-only, the database's URL (or set `DATABASE_URL`, or PG*)
     #[arg(long, conflicts_with = "agent")]
     url: Option<String>,
     /// With --read-only: functions to allow although the rules would refuse them

@@ -22,7 +22,6 @@ pub use names::split_list;
 pub use policy::Limits;
 pub use removal::Removal;
 pub use request::{AgentRls, Budget, MAX_ROWS, Request};
-pub use review::Remark;
 pub use session::Session;
 pub use setup_code::SetupCode;
 pub use upkeep::{pause, resume, tables, upgrade, upgrade_script};
