@@ -9,8 +9,8 @@ use super::caller::{Caller, Told};
 use super::{GRANTS, SCHEMA};
 use crate::calls::{approval_id, enrol, with};
 use crate::harness::{Sql, Stack, text};
-use crate::pages::http;
 use crate::signing::Authenticator;
+use crate::undo::person::Page;
 
 const DELETE: &str = "delete from events where id = 1";
 
@@ -33,16 +33,8 @@ fn two_engines() -> (Stack, Stack) {
 
 /// Approves on this engine's page, by a link that any engine gave out.
 fn approve_on(stack: &Stack, key: &Authenticator, url: &str) {
-    let (path, secret) = url.split_once("#s=").expect("a secret");
-    let link = json!({ "id": path.rsplit('/').next(), "secret": secret });
-    let view = http::post(stack, "/api/requests/view", &json!({ "link": link }));
-    let view: serde_json::Value = serde_json::from_str(view.body()).unwrap();
-    let signed = json!({ "links": [link], "signed": key.sign(&view["challenge"]) });
-    assert!(
-        http::post(stack, "/api/requests/sign", &signed)
-            .status()
-            .is_success()
-    );
+    let page = Page::at(url);
+    page.sign(stack, key, &page.view(stack).unwrap()).unwrap();
 }
 
 #[test]

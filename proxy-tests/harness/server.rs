@@ -103,15 +103,6 @@ impl Postgres {
         version.trim().parse().expect("a major version")
     }
 
-    /// The server log since it last started.
-    pub fn log(&self) -> String {
-        self.postmaster
-            .lock()
-            .as_ref()
-            .map(Process::text)
-            .unwrap_or_default()
-    }
-
     /// Returns once the server takes logins.
     pub fn start(&self) {
         let mut postmaster = Process::spawn(&mut self.as_server_user("postgres"));

@@ -100,7 +100,6 @@ pub struct Failure {
     pub message: String,
     /// Parsed if it is JSON, a string if not, null if absent.
     pub detail: Value,
-    pub hint: Option<String>,
 }
 
 impl From<postgres::Error> for Failure {
@@ -114,7 +113,6 @@ impl From<postgres::Error> for Failure {
             sql_state: error.code().code().to_owned(),
             message: error.message().to_owned(),
             detail: error.detail().map_or(Value::Null, parse),
-            hint: error.hint().map(str::to_owned),
         }
     }
 }

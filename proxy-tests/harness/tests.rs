@@ -1,10 +1,11 @@
-//! The harness's own promise: nothing outlives the tests.
+//! The harness's own promises, which other tests and the benchmarks rely on.
 
 use std::net::{Ipv4Addr, TcpStream};
 use std::path::Path;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
-use super::{Postgres, Process, Signal, wait_until};
+use super::{Database, Postgres, Process, Relay, Signal, Sql, connect, wait_until};
 
 const VICTIM_VARIABLE: &str = "BASALT_TEST_VICTIM";
 
@@ -36,4 +37,19 @@ fn a_killed_test_process_leaves_no_server_or_folder() {
 
     wait_until("the folder to go", || !root.exists());
     assert!(TcpStream::connect(address).is_err());
+}
+
+#[test]
+fn the_relay_counts_a_round_trip_and_delays_both_halves() {
+    let (mut database, relay) = (Database::new(""), Relay::to(Postgres::shared().port));
+    database.port = relay.port;
+    let mut client = connect(&database.admin_url());
+    let (one_way, before) = (Duration::from_millis(20), relay.round_trips());
+    relay.set_delay(one_way);
+
+    let started = Instant::now();
+    client.run("select 1");
+
+    assert!(started.elapsed() >= 2 * one_way);
+    assert_eq!(relay.round_trips(), before + 1);
 }

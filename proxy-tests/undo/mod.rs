@@ -3,9 +3,10 @@
 mod batches;
 mod conflicts;
 mod exact;
-mod person;
+pub mod person;
 mod property;
 mod schema_changes;
+mod secrecy;
 mod shapes;
 mod tools;
 mod triggers;

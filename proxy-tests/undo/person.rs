@@ -6,6 +6,7 @@ use super::shapes::PETS;
 use super::{Scene, cause, items, with};
 use crate::harness::{CRM, Process, Sql, Stack, text};
 use crate::pages::http;
+use crate::signing::Authenticator;
 
 const VISITORS: &str = "
 create table visitors (id int primary key, tier text, visits int default 0, updated_at timestamptz);
@@ -16,10 +17,10 @@ insert into visitors values (1, 'free'), (2, 'free'), (3, 'free');
 ";
 
 /// The revert page, by the calls that its script makes.
-struct Page(Value);
+pub struct Page(Value);
 
 impl Page {
-    fn at(url: &str) -> Self {
+    pub fn at(url: &str) -> Self {
         let (path, secret) = url.trim().split_once("#s=").expect("a link has a secret");
         Self(json!({ "id": path.rsplit('/').next(), "secret": secret }))
     }
@@ -42,7 +43,7 @@ impl Page {
         }
     }
 
-    fn view(&self, stack: &Stack) -> Result<Value, Value> {
+    pub fn view(&self, stack: &Stack) -> Result<Value, Value> {
         Self::post(stack, "view", &json!({ "link": self.0 }))
     }
 
@@ -57,9 +58,13 @@ impl Page {
     }
 
     fn approve(&self, scene: &Scene, view: &Value) -> Result<Value, Value> {
-        let signed = scene.key.sign(&view["challenge"]);
+        self.sign(&scene.stack, &scene.key, view)
+    }
+
+    pub fn sign(&self, stack: &Stack, key: &Authenticator, view: &Value) -> Result<Value, Value> {
+        let signed = key.sign(&view["challenge"]);
         Self::post(
-            &scene.stack,
+            stack,
             "sign",
             &json!({ "links": [self.0], "signed": signed }),
         )

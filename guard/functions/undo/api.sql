@@ -192,10 +192,12 @@ begin
   elsif status = 'STALE' then
     perform basalt_guard.refuse('REVERT_INVALID/ROWS_CHANGED', 'the undo is no longer as it was signed');
   elsif not revert.batched then
-    perform basalt_guard.refuse('REVERT_INVALID/PLAN_FINISHED', 'an undo of this size has no batches; request_revert applies it whole');
+    perform basalt_guard.refuse('REVERT_INVALID/PLAN_FINISHED',
+      'an undo of this size has no batches; request_revert applies it whole');
   elsif (cardinality(lines) between 1 and 200 and cardinality(lines)
       = (select count(distinct line) from unnest(lines) line where line <@ revert.pending)) is not true then
-    perform basalt_guard.refuse('REVERT_INVALID/LINE_INVALID', 'a line is not in the plan, is given twice or is no longer pending');
+    perform basalt_guard.refuse('REVERT_INVALID/LINE_INVALID',
+      'a line is not in the plan, is given twice or is no longer pending');
   end if;
   number := basalt_guard.undo_apply(revert, basalt_guard.line_set(lines));
   revert := basalt_guard.own_revert(id);

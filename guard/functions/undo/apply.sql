@@ -50,7 +50,8 @@ begin
         = ((planned.shape).relid, (planned.shape).layout, (planned.shape).key_attnums) then
       skips := skips || array(select s from basalt_guard.undo_lock_rows(revert.id, planned.shape, planned.span) s);
     else
-      misfits := array(select l.line from basalt_guard.undo_lines(revert.id, planned.span) l where l.table_id = planned.table_id);
+      misfits := array(select l.line from basalt_guard.undo_lines(revert.id, planned.span) l
+        where l.table_id = planned.table_id);
       skips := skips || array(select (line, 'SCHEMA_CHANGED', null)::basalt_guard.undo_skip from unnest(misfits) line);
       fitting := fitting - basalt_guard.line_set(misfits);
     end if;
@@ -89,7 +90,8 @@ begin
       where l.revert_id = revert.id and basalt_guard.undo_line_agent(l) = other);
     continue when not found;
     insert into basalt_guard.changes (id, run_id, action_id, agent, op, intent, revert_id)
-    values (others_change, basalt_guard.undo_filing_run(revert, other), basalt_guard.action_id(), other, 'REVERT', revert.intent, revert.id);
+    values (others_change, basalt_guard.undo_filing_run(revert, other), basalt_guard.action_id(), other, 'REVERT',
+      revert.intent, revert.id);
     change_ids := change_ids || others_change;
   end loop;
   return change_ids;
@@ -144,7 +146,8 @@ begin
       end if;
       writable := basalt_guard.undo_unskipped(revert.id, writable);
     end if;
-    select * into trial from basalt_guard.undo_try(revert, writable, change_id, case when whole then 'WHOLE' else 'PART' end);
+    select * into trial from basalt_guard.undo_try(revert, writable, change_id,
+      case when whole then 'WHOLE' else 'PART' end);
     skips := trial.skips;
     exit when skips = '{}';
     if not whole then
@@ -179,7 +182,8 @@ create or replace function basalt_guard.undo_apply(revert basalt_guard.reverts, 
 language plpgsql as $$
 declare
   change constant uuid := basalt_guard.new_id();
-  number constant integer := coalesce((select max(b.batch) from basalt_guard.revert_batches b where b.revert_id = revert.id), 0) + 1;
+  number constant integer := coalesce((select max(b.batch) from basalt_guard.revert_batches b
+    where b.revert_id = revert.id), 0) + 1;
   handled constant int4multirange := basalt_guard.undo_apply_lines(revert, lines, change);
   written constant int4multirange := basalt_guard.undo_unskipped(revert.id, handled);
 begin

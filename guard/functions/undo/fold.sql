@@ -42,11 +42,13 @@ returns table (seq bigint, from_stay bigint, to_stay bigint) language sql stable
   ), stays as (
     select v.seq, v.kind, count(*) filter (where v.starts) over (order by v.key collate "C", v.turn, v.seq) stay
     from (
-      select *, kind = 'arrive' or lag(kind, 1, 'leave') over (partition by key collate "C" order by turn, seq) = 'leave' starts
+      select *, kind = 'arrive' or lag(kind, 1, 'leave')
+        over (partition by key collate "C" order by turn, seq) = 'leave' starts
       from visits
     ) v
   ), spans as (
-    select s.seq, max(s.stay) filter (where s.kind <> 'arrive') from_stay, max(s.stay) filter (where s.kind <> 'leave') to_stay
+    select s.seq, max(s.stay) filter (where s.kind <> 'arrive') from_stay,
+      max(s.stay) filter (where s.kind <> 'leave') to_stay
     from stays s group by s.seq
   )
   select * from spans

@@ -31,10 +31,12 @@ create or replace function basalt_guard.undo_matching_sql(
   shape basalt_guard.shapes, places integer[], kind text, other regclass, other_attnums smallint[], operators oid[]
 ) returns text language sql stable as $$
   select format('select from %s %s o where %s',
-    (select case when c.relkind <> 'p' then 'only' end from pg_class c where c.oid = other), basalt_guard.qualified_name(other),
+    (select case when c.relkind <> 'p' then 'only' end from pg_class c where c.oid = other),
+      basalt_guard.qualified_name(other),
     -- A foreign key's operator takes the parent's value on the left.
     string_agg(format(
-      case when kind = 'REFERS' then 'l.live[%1$s]::%2$s operator(%3$s.%4$s) o.%5$I' else 'o.%5$I operator(%3$s.%4$s) l.target[%1$s]::%2$s' end,
+      case when kind = 'REFERS' then 'l.live[%1$s]::%2$s operator(%3$s.%4$s) o.%5$I'
+        else 'o.%5$I operator(%3$s.%4$s) l.target[%1$s]::%2$s' end,
       k.place, shape.types[k.place], o.oprnamespace::regnamespace, o.oprname, a.attname), ' and '))
   from unnest(places, other_attnums, operators) k (place, attnum, operator)
   join pg_attribute a on a.attrelid = other and a.attnum = k.attnum
@@ -56,11 +58,13 @@ declare
 begin
   return query execute format('select l.line %s = $2 and case when %s then %s end', open_lines,
     case kind
-      when 'REFERS' then format('l.op = ''DELETE'' and %s not in (select %s %s = $2 and %2$s is not null)', now, next, open_lines)
+      when 'REFERS' then format('l.op = ''DELETE'' and %s not in (select %s %s = $2 and %2$s is not null)', now, next,
+        open_lines)
       when 'NEEDS' then format('%1$s is not null and %1$s is distinct from %2$s and not exists (select %3$s = $3 and l.op <> ''DELETE'')',
         next, now, open_lines)
       else format('%1$s is not null and %1$s is distinct from %2$s', next, now) end,
-    case when kind = 'NEEDS' then format('not exists (%s offset 0)', matching) else format('exists (%s %s offset 0)', matching, outside) end)
+    case when kind = 'NEEDS' then format('not exists (%s offset 0)', matching)
+      else format('exists (%s %s offset 0)', matching, outside) end)
   using revert_id, shape.id, other_shape.id, other_shape.key_positions;
 exception when data_exception or integrity_constraint_violation or indeterminate_collation then
   -- An old value no longer fits its type. The trial will say which.
@@ -72,23 +76,27 @@ create or replace function basalt_guard.undo_foresee(revert_id uuid) returns set
 language plpgsql as $$
 declare
   shape_ids constant integer[] := array(
-    select distinct l.shape_id from basalt_guard.revert_lines l where l.revert_id = undo_foresee.revert_id and l.conflict is null);
+    select distinct l.shape_id from basalt_guard.revert_lines l
+      where l.revert_id = undo_foresee.revert_id and l.conflict is null);
   bearing record;
 begin
   for bearing in
     select s shape, b.*, array(select array_position(s.attnums, attnum) from unnest(b.own_attnums) attnum) places,
-      (select o from basalt_guard.shapes o where o.id = any (shape_ids) and o.relid = coalesce(pg_partition_root(b.other), b.other)) other_shape
+      (select o from basalt_guard.shapes o
+        where o.id = any (shape_ids) and o.relid = coalesce(pg_partition_root(b.other), b.other)) other_shape
     from basalt_guard.shapes s, basalt_guard.undo_bearings(s.relid) b
     where s.id = any (shape_ids) and has_table_privilege(b.other, 'SELECT') and not row_security_active(b.other)
       -- An application's trigger on INSERT (4) or DELETE (8) may clear the way.
       and not exists (
         select from pg_trigger t
-        where t.tgrelid = s.relid and not t.tgisinternal and t.tgfoid <> 'basalt_guard.capture'::regproc and t.tgtype & 12 <> 0)
+        where t.tgrelid = s.relid and not t.tgisinternal and t.tgfoid <> 'basalt_guard.capture'::regproc
+          and t.tgtype & 12 <> 0)
   loop
     return query
     select skip.* from basalt_guard.undo_blocked(revert_id, bearing.shape, bearing.other_shape, bearing.kind, bearing.places,
         basalt_guard.undo_matching_sql(
-          bearing.shape, bearing.places, bearing.kind, bearing.other, bearing.other_attnums, bearing.operators)) blocked (line),
+          bearing.shape, bearing.places, bearing.kind, bearing.other, bearing.other_attnums,
+            bearing.operators)) blocked (line),
       basalt_guard.undo_skip_for(blocked.line, bearing.failure) skip;
   end loop;
 end

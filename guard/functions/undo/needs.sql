@@ -176,6 +176,7 @@ begin
     kin[one] := coalesce(kin[kin[one]], one);
   end loop;
   return query
-  select basalt_guard.line_set(array_agg(line)) from basalt_guard.line_numbers(lines) line group by kin[line] having count(*) > 1;
+  select basalt_guard.line_set(array_agg(line)) from basalt_guard.line_numbers(lines) line
+    group by kin[line] having count(*) > 1;
 end
 $$;

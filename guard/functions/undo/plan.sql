@@ -28,7 +28,8 @@ declare
 begin
   return query execute format($sql$
     with found as materialized (
-      select *, unbroken and not undone and not pruned and shape_ids = array[$8, $8] and live is not distinct from after plain
+      select *, unbroken and not undone and not pruned and shape_ids = array[$8, $8]
+        and live is not distinct from after plain
       from (select r.*, case when r.shape_ids <@ $6 then (%s) end live from basalt_guard.undo_rows($1, $2, $3) r offset 0) r
     )
     select null::uuid, null::integer, $1, $8,
@@ -38,8 +39,8 @@ begin
     from found where plain
     union all
     select line.* from (select * from found where plain is not true offset 0) odd, basalt_guard.undo_judged_line(
-      (first_key, last_key, before, after, shape_ids, unbroken, undone, pruned, concealed, cascaded, by_trigger, only_by_trigger,
-        change_ids, seqs), live, $1, $5, $6, $7, $4) line
+      (first_key, last_key, before, after, shape_ids, unbroken, undone, pruned, concealed, cascaded, by_trigger,
+        only_by_trigger, change_ids, seqs), live, $1, $5, $6, $7, $4) line
     where line.op is not null
     $sql$, basalt_guard.undo_live_sql(shape, 'r.last_key'))
   using table_id, changes, undone, own_columns, shape,

@@ -147,7 +147,8 @@ language sql stable as $$
   select coalesce(range_agg(int8range(seq, seq + 1)), '{}')
   from (select distinct c.revert_id from basalt_guard.reverted_changes c where c.change_id = any (changes)) earlier,
     lateral (select r.in_force from basalt_guard.reverts r where r.id = earlier.revert_id and r.in_force <> '{}' offset 0) r,
-    lateral (select l.seqs from basalt_guard.revert_lines l where l.revert_id = earlier.revert_id and l.line <@ r.in_force offset 0) l,
+    lateral (select l.seqs from basalt_guard.revert_lines l
+      where l.revert_id = earlier.revert_id and l.line <@ r.in_force offset 0) l,
     unnest(l.seqs) seq
 $$;
 

@@ -78,7 +78,8 @@ create or replace function basalt_guard.show_revert(revert basalt_guard.reverts)
     'agent', revert.agent, 'spansAgents', cardinality(revert.agents) > 1,
     'scope', revert.scope, 'scopeId', revert.scope_id, 'intent', revert.intent,
     'headline', basalt_guard.count_of(revert.restorable, 'row') || ' restored' || case
-      when n.skipped = 0 then '' when n.skipped = 1 then ', 1 kept as it was' else ', ' || n.skipped || ' kept as they were' end,
+      when n.skipped = 0 then '' when n.skipped = 1 then ', 1 kept as it was'
+        else ', ' || n.skipped || ' kept as they were' end,
     'rows', revert.restorable, 'skipped', n.skipped, 'lines', revert.lines, 'batched', revert.batched,
     'createdAt', r.created_at, 'expiresAt', r.expires_at, 'rejectedAt', r.rejected_at, 'note', r.note,
     'applyBy', case when revert.batched then basalt_guard.revert_deadline(r) end, 'changeId', revert.change_id,

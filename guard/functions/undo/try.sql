@@ -8,7 +8,8 @@ language sql stable as $$
 $$;
 
 -- Of `lines`, those whose row a trigger has since moved off its target.
-create or replace function basalt_guard.undo_disturbed(revert_id uuid, change_id uuid, lines int4multirange, since_seq bigint)
+create or replace function basalt_guard.undo_disturbed(revert_id uuid, change_id uuid, lines int4multirange,
+  since_seq bigint)
 returns int4multirange language sql stable set enable_nestloop = off as $$
   select basalt_guard.line_set(array(
     select l.line
@@ -27,7 +28,8 @@ $$;
 create or replace function basalt_guard.undo_left_to_triggers(revert_id uuid, change_id uuid, lines int4multirange)
 returns basalt_guard.undo_skip[] language sql stable set enable_nestloop = off as $$
   select array(
-    select (l.line, 'LEFT_TO_TRIGGERS', null)::basalt_guard.undo_skip from basalt_guard.undo_lines(undo_left_to_triggers.revert_id, lines) l
+    select (l.line, 'LEFT_TO_TRIGGERS', null)::basalt_guard.undo_skip
+      from basalt_guard.undo_lines(undo_left_to_triggers.revert_id, lines) l
     where l.only_by_trigger and l.op <> 'UPDATE'
       and l.table_id = any (array(
         select distinct r.table_id from basalt_guard.row_changes r

@@ -61,7 +61,8 @@ $$;
 
 -- `again` is for rows that are already at their target key. Otherwise a write starts from the
 -- line's own key, unless a trigger has inserted or deleted that row during this undo.
-create or replace function basalt_guard.undo_attempt_lines(revert_id uuid, change_id uuid, lines int4multirange, again boolean)
+create or replace function basalt_guard.undo_attempt_lines(revert_id uuid, change_id uuid, lines int4multirange,
+  again boolean)
 returns text language plpgsql as $$
 begin
   return basalt_guard.undo_attempt(revert_id, change_id, array(
@@ -110,7 +111,8 @@ $$;
 create or replace function basalt_guard.undo_knots(revert_id uuid, skips basalt_guard.undo_skip[])
 returns setof int4multirange language sql stable as $$
   select * from basalt_guard.undo_families(revert_id,
-    basalt_guard.line_set(array(select s.line from unnest(skips) s where s.conflict = 'CASCADE' or s.sql_state in ('23503', '23001'))))
+    basalt_guard.line_set(array(select s.line from unnest(skips) s
+      where s.conflict = 'CASCADE' or s.sql_state in ('23503', '23001'))))
   union all
   select basalt_guard.line_set(array_agg(line)) from (
     select line, count(*) filter (where starts) over (order by first_seq) knot from (
@@ -141,7 +143,8 @@ begin
       and basalt_guard.undo_took_steps(revert_id, lines) and basalt_guard.undo_retrace(revert_id, change_id, lines);
 
     skips := basalt_guard.undo_split(revert_id, change_id,
-      array(select n from basalt_guard.line_numbers(lines) n order by case when backwards then -n else n end), again, failure);
+      array(select n from basalt_guard.line_numbers(lines) n order by case when backwards then -n else n end), again,
+        failure);
     untied := '{}';
     if cardinality(skips) = basalt_guard.line_count(lines) then
       for knot in select * from basalt_guard.undo_knots(revert_id, skips) where not again loop
