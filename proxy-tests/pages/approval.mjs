@@ -2,8 +2,7 @@
 
 import assert from "node:assert/strict";
 
-import { setting } from "../mcp/client.mjs";
-import { assertFitsPhone, linkFromCommand, press, scenario, see, tableRows } from "./support.mjs";
+import { assertFitsPhone, press, scenario, see, startBackfill, tableRows } from "./support.mjs";
 
 await scenario(async ({ page, agent, sql, setUserVerified }) => {
   const removal = await agent.hold({
@@ -77,21 +76,7 @@ await scenario(async ({ page, agent, sql, setUserVerified }) => {
   assert.equal((await agent.call("write", { ...carried.again, approval })).status, "APPLIED");
   await see(page, "Approved and applied");
 
-  const backfill = `const { Client } = require("pg"); const client = new Client();
-    client.connect().then(() => client.query("update leads set status = 'OLD' where id > 30")).then(() => client.end());`;
-  const job = await linkFromCommand([
-    "run",
-    "--agent",
-    setting("AGENT"),
-    "--intent",
-    "Backfill",
-    "--max-rows",
-    "3000",
-    "--",
-    "node",
-    "-e",
-    backfill,
-  ]);
+  const job = await startBackfill(30, 3000);
   await page.goto(job.link);
   await see(page, "up to 3,000 rows", "Backfill", "public.leads");
   await press(page, "Approve");

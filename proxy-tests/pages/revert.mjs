@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 
 import { setting } from "../mcp/client.mjs";
-import { assertFitsPhone, linkFromCommand, press, scenario, see, tableRows } from "./support.mjs";
+import { assertFitsPhone, press, scenario, see, startBackfill, tableRows } from "./support.mjs";
 
 await scenario(async ({ page, agent, sql }) => {
   const statuses = () => sql("select string_agg(status, ',' order by id) from leads where id between 2 and 5");
@@ -69,21 +69,7 @@ await scenario(async ({ page, agent, sql }) => {
   await Promise.all([page.waitForResponse("**/api/requests/sign"), press(page, "Approve")]);
   assert.equal(await sql("select status from leads where id = 11"), "HOT");
 
-  const backfill = `const { Client } = require("pg"); const client = new Client();
-    client.connect().then(() => client.query("update leads set status = 'OLD' where id > 400")).then(() => client.end());`;
-  const job = await linkFromCommand([
-    "run",
-    "--agent",
-    setting("AGENT"),
-    "--intent",
-    "Backfill",
-    "--max-rows",
-    "2000",
-    "--",
-    "node",
-    "-e",
-    backfill,
-  ]);
+  const job = await startBackfill(400, 2000);
   await page.goto(job.link);
   await press(page, "Approve");
   await job.succeeded();

@@ -85,7 +85,7 @@ async function createWorld() {
  * @param {string[]} words
  * @param {Record<string, string>} variables
  */
-export async function linkFromCommand(words, variables = {}) {
+async function linkFromCommand(words, variables = {}) {
   const child = spawn(setting("BINARY"), words, { env: { ...process.env, ...variables } });
   const exit = once(child, "exit");
   /** @type {string} */
@@ -162,4 +162,16 @@ export async function assertFitsPhone(page) {
   await page.setViewportSize({ width: 360, height: 740 });
   assert.equal(await page.locator("html").evaluate((root) => root.scrollWidth), 360, "the page scrolls sideways");
   if (size) await page.setViewportSize(size);
+}
+
+/**
+ * Starts a job under `basalt run` that waits for an allowance, then marks leads as old.
+ * @param {number} afterId
+ * @param {number} maxRows
+ */
+export function startBackfill(afterId, maxRows) {
+  const program = `const { Client } = require("pg"); const client = new Client();
+    client.connect().then(() => client.query("update leads set status = 'OLD' where id > ${afterId}")).then(() => client.end());`;
+  const options = ["--agent", setting("AGENT"), "--intent", "Backfill", "--max-rows", String(maxRows)];
+  return linkFromCommand(["run", ...options, "--", "node", "-e", program]);
 }

@@ -53,16 +53,22 @@ fn tell_apart(change: &mut Map<String, Value>, old: &str, new: &str) {
         let Some(other) = second.get_mut(column) else {
             continue;
         };
-        let is_lookalike = |text: &Value, json: &Value| {
-            !json.is_null()
-                && text
-                    .as_str()
-                    .is_some_and(|text| !json.is_string() && text == json.to_string())
-        };
         if is_lookalike(one, other) || is_lookalike(other, one) {
             (*one, *other) = (one.to_string().into(), other.to_string().into());
         }
     }
+}
+
+fn is_lookalike(text: &Value, json: &Value) -> bool {
+    let (
+        Value::String(text),
+        Value::Bool(_) | Value::Number(_) | Value::Array(_) | Value::Object(_),
+    ) = (text, json)
+    else {
+        return false;
+    };
+    let spelling = json.to_string();
+    *text == spelling
 }
 
 fn convert_cell(cell: &mut Value) {
