@@ -7,32 +7,34 @@ create or replace function basalt_guard.read_version(
   agent text, run_id uuid, relid oid, key text[], versions text, ignoring text[] default '{}')
 returns text language plpgsql stable as $$
 declare
-  needle constant text := E'\t' || relid || array_to_json(key) || '=';
+  needle text;
   version text;
-  batch text;
 begin
-  if versions <> '' then
-    if current_setting('transaction_isolation') = 'read committed' then
-      versions := split_part(versions, E'\n', 1);
+  -- A run that has read anything has a batch, if only the empty one that indexing leaves.
+  if coalesce(versions, '') = '' then
+    perform from basalt_guard.version_batches b where b.agent = read_version.agent and b.run_id = read_version.run_id limit 1;
+    if not found then
+      return null;
     end if;
-    version := basalt_guard.find_version(versions, needle, ignoring);
+  end if;
+  needle := E'\t' || relid::text || array_to_json(key)::text || '=';
+  if versions <> '' then
+    version := basalt_guard.find_version(
+      case current_setting('transaction_isolation') when 'read committed' then split_part(versions, E'\n', 1) else versions end,
+      needle, ignoring);
     if version is not null then
       return version;
     end if;
   end if;
-  for batch in
-    (select b.versions from basalt_guard.version_batches b
-     where b.agent = read_version.agent and b.run_id = read_version.run_id order by b.seq desc)
-    union all
-    (select needle || i.version || ';' from basalt_guard.version_index i
+  return coalesce(
+    (select basalt_guard.find_version(b.versions, needle, ignoring) from basalt_guard.version_batches b
+     where b.agent = read_version.agent and b.run_id = read_version.run_id and strpos(b.versions collate "C", needle) > 0
+       and (ignoring = '{}' or basalt_guard.find_version(b.versions, needle, ignoring) is not null)
+     order by b.seq desc limit 1),
+    (select i.version from basalt_guard.version_index i
      where i.agent = read_version.agent and i.run_id = read_version.run_id
-       and i.row_hash = hashtextextended(needle collate "C", 0)
-     order by i.seq desc)
-  loop
-    version := basalt_guard.find_version(batch, needle, ignoring);
-    exit when version is not null;
-  end loop;
-  return version;
+       and i.row_hash = hashtextextended(needle collate "C", 0) and i.version <> all (ignoring)
+     order by i.seq desc limit 1));
 end $$;
 
 create or replace function basalt_guard.find_version(versions text, needle text, ignoring text[]) returns text
@@ -79,4 +81,5 @@ begin
   from seen s
   group by s.entry, s.tail
   order by 3;
+  insert into basalt_guard.version_batches (agent, run_id, versions) values (me, run, '');
 end $$;
