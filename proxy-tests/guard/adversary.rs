@@ -33,7 +33,7 @@ create trigger witness after insert or update or delete on boxes for each row ex
 create trigger witness after insert or update or delete on parts for each row execute function witness();
 ";
 
-const SETTINGS: [&str; 14] = [
+const SETTINGS: [&str; 15] = [
     "change",
     "counted",
     "ceiling",
@@ -44,6 +44,7 @@ const SETTINGS: [&str; 14] = [
     "reverting",
     "revert_token",
     "capturing",
+    "leaving",
     "versions",
     "run",
     "connection_run",

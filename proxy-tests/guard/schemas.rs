@@ -66,6 +66,17 @@ fn partitions_old_and_new_are_recorded_as_their_table() {
 }
 
 #[test]
+fn a_row_that_moves_between_partitions_leaves_cascades_known_as_cascades() {
+    let mut guard = Guarded::new(PARTITIONED, "--write events");
+    let id = guard
+        .hold("update events set zone = 'north' where id = 2; delete from events where id = 3");
+    assert_eq!(
+        guard.review(id)["headline"],
+        "Delete 2 rows in public.events, insert 1 row in public.events + 1 cascaded row (public.tags 1)"
+    );
+}
+
+#[test]
 fn quoted_names_inheritance_and_extension_types_are_held_and_applied() {
     let mut guard = Guarded::new(
         r#"create schema "My schema"; create extension citext schema "My schema";

@@ -6,6 +6,7 @@
 --   basalt.counted    rows changed so far
 --   basalt.ceiling    the count at which to look at the limit again
 --   basalt.pending    rows that the statement itself changed and that are not recorded yet
+--   basalt.leaving    the partitioned table that the last of those rows was deleted from
 --   basalt.overtaken  the first position that a trigger's write took ahead of those
 --   basalt.rows       rows recorded so far
 --   basalt.deleted    whether any of them was a DELETE
@@ -106,6 +107,9 @@ begin
   if facts.table_id is distinct from tg_argv[0]::integer then
     facts := basalt_guard.find_facts(tg_argv[0]::integer, tg_relid);
   end if;
+  if facts.root <> tg_relid and change.origin = 'STATEMENT' then
+    perform basalt_guard.discount_move(facts.table_id, tg_op);
+  end if;
   if not facts.superseded then
     perform basalt_guard.record_row(change, facts, tg_relid, old_version);
   end if;
@@ -167,6 +171,20 @@ language sql as $$
     when basalt_guard.counter('basalt.pending') <= 0 then 'CASCADE'
     when basalt_guard.set_counter('basalt.pending', basalt_guard.counter('basalt.pending') - 1) is not null then 'STATEMENT'
   end
+$$;
+
+-- A row that moves to another partition is a DELETE and then an INSERT. From Postgres 15 on it passes
+-- the WHEN clause a third time, which would make the statement's first cascaded row look like its own.
+create or replace function basalt_guard.discount_move(table_id integer, op text) returns void
+language plpgsql as $$
+declare
+  pending constant integer := basalt_guard.counter('basalt.pending');
+begin
+  if op = 'INSERT' and basalt_guard.counter('basalt.leaving') = table_id and current_setting('server_version_num')::integer >= 150000 then
+    perform basalt_guard.set_counter('basalt.pending', greatest(pending - 1, 0));
+  end if;
+  perform basalt_guard.set_counter('basalt.leaving', case when op = 'DELETE' and pending > 0 then table_id else 0 end);
+end
 $$;
 
 -- An application trigger that fires for a statement's first row can change its second row again before
