@@ -77,6 +77,23 @@ fn a_row_that_moves_between_partitions_leaves_cascades_known_as_cascades() {
 }
 
 #[test]
+fn a_held_move_between_partitions_is_replayed_as_a_move() {
+    let mut guard = Guarded::new(PARTITIONED, "--write events --hide events.note");
+    let (change, moves) = (
+        Uuid::now_v7(),
+        "update events set zone = 'north' where id in (1, 2)",
+    );
+    let id = guard.approved(&format!(
+        "select basalt.stamp('{change}', '{change}', 'Why', 'UPDATE', 'x'); {moves}"
+    ));
+    guard.agent.run(&apply(id));
+    assert_eq!(
+        guard.admin.rows("select * from events_north order by id"),
+        ["1|north|a", "2|north|b"]
+    );
+}
+
+#[test]
 fn quoted_names_inheritance_and_extension_types_are_held_and_applied() {
     let mut guard = Guarded::new(
         r#"create schema "My schema"; create extension citext schema "My schema";

@@ -102,7 +102,7 @@ begin
   if effect is null then
     perform basalt_guard.refuse('INVALID_ARGUMENT', 'there is nothing to replay before a claim or a trial');
   end if;
-  for batch in select * from basalt_guard.replay_batches(effect -> 'lines') loop
+  for batch in select * from basalt_guard.replay_batches(effect) loop
     if batch.statement is distinct from stamped then
       stamped := batch.statement;
       script := script || (
@@ -116,15 +116,31 @@ begin
 end
 $$;
 
-create or replace function basalt_guard.replay_batches(lines jsonb)
+-- The rows that the statements wrote by themselves. An UPDATE that deleted a row and inserted the next
+-- moved it to another partition, and is replayed as a move: foreign keys and hidden columns tell the two apart.
+create or replace function basalt_guard.own_writes(effect jsonb)
+returns table (place bigint, statement integer, table_id integer, op text, write jsonb)
+language sql immutable as $$
+  select l.place, l.statement, l."tableId", case when l.updating then 'UPDATE' else l.op end,
+    case when l.updating and l.op = 'INSERT' then l.write || jsonb_build_object('key', l.key_before) else l.write end
+  from (
+    select e.*, effect -> 'statements' -> e.statement ->> 'op' = 'UPDATE' and 'DELETE INSERT' in (
+        lag(e.op) over same || ' ' || e.op, e.op || ' ' || lead(e.op) over same) as updating,
+      lag(e.write -> 'key') over same as key_before
+    from rows from (jsonb_to_recordset(effect -> 'lines') as (statement integer, "tableId" integer, op text, write jsonb))
+      with ordinality e (statement, "tableId", op, write, place)
+    where e.write is not null
+    window same as (partition by e.statement, e."tableId" order by e.place)
+  ) l
+  where (l.updating and l.op = 'DELETE') is not true
+$$;
+
+create or replace function basalt_guard.replay_batches(effect jsonb)
 returns table (statement integer, table_id integer, op text, writes jsonb[])
 language sql immutable as $$
   with own as (
-    select l.place, (l.line ->> 'statement')::integer as statement, (l.line ->> 'tableId')::integer as table_id,
-      l.line ->> 'op' as op, l.line -> 'write' as write,
-      jsonb_build_array(l.line -> 'statement', l.line -> 'tableId', l.line -> 'op',
-        array(select jsonb_object_keys(l.line #> '{write,cells}'))) as kind
-    from jsonb_array_elements(lines) with ordinality l (line, place) where l.line -> 'write' <> 'null'
+    select w.*, jsonb_build_array(w.statement, w.table_id, w.op, array(select jsonb_object_keys(w.write -> 'cells'))) as kind
+    from basalt_guard.own_writes(effect) w
   ), marked as (
     -- One statement cannot write the same row twice.
     select own.*, own.kind is distinct from lag(own.kind) over (order by own.place)
@@ -141,11 +157,12 @@ create or replace function basalt_guard.replay_sql(table_id integer, op text, wr
 language plpgsql as $$
 declare
   shape constant basalt_guard.shapes := basalt_guard.current_shape(table_id);
-  places constant integer[] := array(select array_position(shape.columns, name) from jsonb_object_keys(writes[1] -> 'cells') name);
+  places integer[] := array(select array_position(shape.columns, name) from jsonb_object_keys(writes[1] -> 'cells') name);
 begin
   if shape.id is null or cardinality(shape.key_positions) = 0 or array_position(places, null) is not null then
     return null;
   end if;
+  places := array(select unnest(places) intersect select unnest(basalt_guard.settable_places(shape.id, op)));
   return basalt_guard.write_sql(shape, op, places, (
     select format('(values %s) w (key, image)', string_agg(format('(%L::pg_catalog.text[], %L::pg_catalog.text[])',
       array(select jsonb_array_elements_text(write -> 'key')),
