@@ -105,7 +105,7 @@ fn ledger(bench: &Bench, server: &Postgres, records: usize) -> Times {
     stack
         .admin()
         .run(&FILL_LEDGER.replace("WRITES", &(records / 5).to_string()));
-    stack.admin().run("vacuum analyze");
+    stack.database.superuser().run("vacuum analyze");
     timer.tool("", "query", &read);
     timer.tool("", "write", &write);
     timer.tool("", "run_history", &json!({"runId": run}));

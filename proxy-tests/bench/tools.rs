@@ -28,8 +28,8 @@ struct Server {
 
 pub fn measure(bench: &Bench, postgres: &Postgres) {
     let mut stack = Stack::on(postgres, SCHEMA);
-    stack.admin().run("vacuum analyze");
-    stack.init("--write leads --budget 2000000000");
+    stack.database.superuser().run("vacuum analyze");
+    stack.init("--write leads --budget 1000000000");
     stack.serve();
     let url = stack.database.admin_url();
     Bench::header("Work | Basalt | Peers, and how many times better Basalt is");

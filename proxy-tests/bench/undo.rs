@@ -47,7 +47,7 @@ fn measure_job(server: &Postgres, schema: &str, sql: &str, rows: u64) -> [f64; 5
     let plain = milliseconds(|| plain.run(sql));
 
     let mut stack = Stack::on(server, schema);
-    stack.admin().run("vacuum analyze");
+    stack.database.superuser().run("vacuum analyze");
     stack.init("--write accounts,entries");
     stack.serve();
     let passkey = Authenticator::enrol(&mut stack.admin(), &stack.origin());

@@ -24,8 +24,8 @@ const WRITE: &str = "\\set aid random(1, 100000)\n/* intent: benchmark */ UPDATE
 
 pub fn measure(bench: &Bench, server: &Postgres) {
     let mut stack = Stack::on(server, SCHEMA);
-    stack.admin().run("vacuum analyze");
-    stack.init("--write guarded --budget 2000000000");
+    stack.database.superuser().run("vacuum analyze");
+    stack.init("--write guarded --budget 1000000000");
     stack.serve();
     let direct = stack.database.admin_url();
     let (_pgbouncer, pooled) = start_pgbouncer(&direct);
