@@ -32,10 +32,6 @@ impl Guard {
         }
     }
 
-    pub fn target(&self) -> &Target {
-        self.pool.target()
-    }
-
     /// Reads `T` from the first column of the first row. Dropping the future cancels the call.
     pub async fn call<T: DeserializeOwned>(
         &self,

@@ -52,10 +52,6 @@ impl Pool {
         }))
     }
 
-    pub fn target(&self) -> &Target {
-        &self.0.target
-    }
-
     pub fn in_use(&self) -> usize {
         self.0.size - self.0.slots.available_permits()
     }
@@ -117,7 +113,7 @@ impl Slot {
             }
         }
         let pooled = Pooled {
-            connection: Connection::open(self.pool.target(), startup).await?,
+            connection: Connection::open(&self.pool.0.target, startup).await?,
             startup: (startup.iter())
                 .map(|&(name, value)| (name.to_owned(), value.to_owned()))
                 .collect(),

@@ -19,10 +19,6 @@ pub enum Stream {
 }
 
 impl Stream {
-    pub fn is_encrypted(&self) -> bool {
-        matches!(self, Self::Tls(_))
-    }
-
     /// What SCRAM binds a login to: a hash of the server's certificate.
     pub(super) fn channel_binding(&self) -> Option<Vec<u8>> {
         let Self::Tls(stream) = self else { return None };

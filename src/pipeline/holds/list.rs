@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
-use crate::guard::holds::{Hold, HoldStatus, OpenRevert, Window};
+use crate::guard::holds::{Hold, OpenRevert, Window};
 use crate::pipeline::page::{Page, Paging};
-use crate::pipeline::signing::{self, Purpose, Request, Status};
+use crate::pipeline::signing::{self, Request, Status};
 use crate::pipeline::{Agent, argument, ledger};
 use crate::problem::{Advice, Channel, Fact, Facts, Result, Situation, command};
 

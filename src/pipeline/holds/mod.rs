@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 pub use self::allowance::{await_allowance, end_allowance, request_allowance, review_allowance};
 pub use self::apply::{Applied, MAX_ANSWER_BYTES, apply, apply_by_id, apply_for_tool};
-pub use self::list::{ListArgs, Waiting, list, of_run, waiting};
+pub use self::list::{Waiting, list, of_run, waiting};
 pub use self::stamp::{ROWS_SQL, STAMP_SQL, Source, Stamp, held_before, target_of};
 pub use self::store::{Attempt, Effect, hold, hold_from};
 use super::Agent;

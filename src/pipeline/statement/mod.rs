@@ -1,6 +1,7 @@
 //! The `query` and `write` tools. Each takes one round trip and leaves no session state, so a
 //! transaction pooler may stand between the engine and Postgres.
 
+mod attempt;
 mod params;
 mod query;
 mod write;
@@ -10,8 +11,8 @@ use serde_json::Value;
 use uuid::Uuid;
 
 pub use self::params::Types;
-pub use self::query::{MAX_READ_ROWS, MAX_RESULT_BYTES, QueryArgs, query};
-pub use self::write::{WriteArgs, write};
+pub use self::query::{MAX_READ_ROWS, MAX_RESULT_BYTES, query};
+pub use self::write::write;
 use super::ledger::{self, Refusal, Run};
 use super::values::{self, RowWriter};
 use super::{Agent, failure};

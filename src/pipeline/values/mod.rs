@@ -7,7 +7,7 @@ mod shape;
 #[cfg(test)]
 mod tests;
 
-pub use binary::{readable, text_of};
-pub use json::{RowWriter, write_json};
+pub use binary::readable;
+pub use json::RowWriter;
 pub use param::param;
 pub use shape::{Shape, Shapes};

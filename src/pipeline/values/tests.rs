@@ -2,6 +2,8 @@
 
 use tokio_postgres::types::Type;
 
+use super::binary::text_of;
+use super::json::write_json;
 use super::*;
 
 fn shape(of: &Type) -> Shape {

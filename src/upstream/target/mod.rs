@@ -126,12 +126,6 @@ impl Target {
         self.with("dbname", name)
     }
 
-    /// `options` is a command line for the server, such as `-c search_path=shop`.
-    #[must_use]
-    pub fn with_options(&self, options: &str) -> Self {
-        self.with("options", options)
-    }
-
     /// The login of `role` on the same server. What identifies the present user is left behind.
     #[must_use]
     pub fn for_role(&self, role: &str, password: &str) -> Self {
