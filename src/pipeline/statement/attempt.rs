@@ -168,4 +168,3 @@ impl Write<'_> {
         Sent::Applied(Applied::new(change_id, run_id, op, rows, replies))
     }
 }
-
