@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{approval_id, approve, cause, enrol, with};
+use super::{approval_id, approve, enrol, with};
 use crate::harness::*;
 
 fn naming(call: &Value, id: &str) -> Value {

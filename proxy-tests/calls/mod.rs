@@ -70,12 +70,6 @@ pub fn with(call: &Value, more: Value) -> Value {
     merged
 }
 
-/// `CODE` or `CODE/REASON`.
-fn cause(error: &Value) -> String {
-    let parts = [error["code"].as_str(), error["reason"].as_str()];
-    parts.into_iter().flatten().collect::<Vec<_>>().join("/")
-}
-
 /// The id in the `nth` link that `basalt run` has printed, once it has.
 pub fn announced(program: &mut Process, nth: usize) -> String {
     wait_for("a link", || {

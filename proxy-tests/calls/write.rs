@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{cause, with};
+use super::with;
 use crate::harness::*;
 
 #[test]

@@ -144,8 +144,7 @@ impl Scene {
 
     /// What the page behind `url` is told when it cannot open.
     pub fn open_link(&self, url: &str) -> Value {
-        let (address, secret) = url.split_once("#s=").unwrap();
-        let link = json!({"link": {"id": address.rsplit('/').next(), "secret": secret}});
+        let link = json!({"link": crate::harness::link(url)});
         serde_json::from_str(http::post(&self.stack, "/api/requests/view", &link).body()).unwrap()
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Helpers panic on anything unexpected, and every wait has a deadline.
 
+mod answers;
 mod database;
 mod janitor;
 mod mcp;
@@ -20,6 +21,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde_json::Value;
 
+pub use self::answers::{cause, link};
 pub use self::database::{CRM, CRM_GRANTS, Database};
 pub use self::janitor::scratch_dir;
 pub use self::mcp::Mcp;

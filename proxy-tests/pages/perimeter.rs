@@ -13,7 +13,7 @@ use crate::signing::Authenticator;
 fn hold(stack: &Stack, lead: i32) -> Value {
     let write = json!({ "sql": "delete from leads where id = $1", "params": [lead], "intent": "Remove a duplicate" });
     let approval = &stack.mcp().fails("write", write)["approval"];
-    json!({ "id": approval["approvalId"], "secret": text(&approval["approvalUrl"]).split_once("#s=").unwrap().1 })
+    crate::harness::link(text(&approval["approvalUrl"]))
 }
 
 #[test]

@@ -11,7 +11,7 @@ mod verify;
 use serde_json::{Value, json};
 
 use crate::calls::approval_id;
-use crate::harness::{Mcp, Output, Process, Stack, run, text};
+use crate::harness::{Mcp, Output, Process, Stack, link, run, text};
 use crate::pages::http;
 use crate::signing::Authenticator;
 
@@ -52,12 +52,7 @@ fn write(mcp: &mut Mcp, run_id: &str, sql: &str) -> Value {
 
 /// The link that a command has printed, as the page's script sends it back.
 fn printed_link(command: &mut Process) -> Value {
-    link(command.wait_for("#s=").trim())
-}
-
-fn link(url: &str) -> Value {
-    let (page, secret) = url.split_once("#s=").expect("a secret");
-    json!({"id": page.rsplit('/').next(), "secret": secret})
+    link(&command.wait_for("#s="))
 }
 
 /// Calls the pages' API, which must agree.

@@ -10,7 +10,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 pub use self::authenticator::Authenticator;
-use crate::harness::{CRM, CRM_GRANTS, Failure, Sql, Stack, text};
+use crate::harness::{CRM, CRM_GRANTS, Failure, Sql, Stack};
 
 /// A guard with one passkey, and a direct connection of its agent.
 struct Desk {
@@ -79,9 +79,5 @@ fn cause(failure: &Failure) -> String {
         failure.detail.is_object(),
         "not the guard's refusal: {failure:?}"
     );
-    let code = text(&failure.detail["code"]);
-    match failure.detail["reason"].as_str() {
-        Some(reason) => format!("{code}/{reason}"),
-        None => code.to_owned(),
-    }
+    crate::harness::cause(&failure.detail)
 }

@@ -15,7 +15,7 @@ use postgres::Client;
 use serde_json::{Value, json};
 
 use crate::calls::with;
-use crate::harness::{Mcp, Sql, Stack, text};
+use crate::harness::{Mcp, Sql, Stack, cause, text};
 use crate::signing::Authenticator;
 
 /// Lets the agent write everything, in writes of any size, with only its deletes held.
@@ -172,13 +172,4 @@ impl Scene {
 #[track_caller]
 fn items(page: &Value) -> &[Value] {
     page["items"].as_array().expect("a page has items")
-}
-
-/// An error body as `CODE/REASON`, or `CODE`.
-#[track_caller]
-pub fn cause(error: &Value) -> String {
-    let code = text(&error["code"]);
-    error["reason"]
-        .as_str()
-        .map_or_else(|| code.to_owned(), |reason| format!("{code}/{reason}"))
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::shapes::PETS;
 use super::{Scene, cause, items, with};
-use crate::harness::{CRM, Process, Sql, Stack, text};
+use crate::harness::{CRM, Process, Sql, Stack, link, text};
 use crate::pages::http;
 use crate::signing::Authenticator;
 
@@ -21,8 +21,7 @@ pub struct Page(Value);
 
 impl Page {
     pub fn at(url: &str) -> Self {
-        let (path, secret) = url.trim().split_once("#s=").expect("a link has a secret");
-        Self(json!({ "id": path.rsplit('/').next(), "secret": secret }))
+        Self(link(url))
     }
 
     fn for_request(scene: &mut Scene, scope: &Value) -> Self {
