@@ -1,6 +1,6 @@
 //! `basalt serve`: starts the front ends on one engine, and follows the configuration.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -62,9 +62,17 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let shutdown = on_stop_signal()?;
     raise_file_limit()?;
     wire::check_tls(&config)?;
-    let proxy = bind(config.listen, "--listen").await?;
+    let proxy = bound(
+        TcpListener::bind(config.listen).await,
+        config.listen,
+        "--listen",
+    )?;
     let pages = if with_pages {
-        Some(bind(config.pages, "--pages").await?)
+        Some(bound(
+            pages::Listener::bind(config.pages).await,
+            config.pages,
+            "--pages",
+        )?)
     } else {
         None
     };
@@ -82,7 +90,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 pub async fn serve(
     config: Config,
     proxy: TcpListener,
-    pages: Option<TcpListener>,
+    pages: Option<pages::Listener>,
     shutdown: CancellationToken,
 ) -> Result<()> {
     let engine = Engine::new(config, pages.is_some());
@@ -126,8 +134,8 @@ fn raise_file_limit() -> Result<()> {
     Ok(setrlimit(Resource::RLIMIT_NOFILE, wanted, hard)?)
 }
 
-async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
-    match TcpListener::bind(address).await {
+fn bound<L>(outcome: io::Result<L>, address: SocketAddr, flag: &str) -> Result<L> {
+    match outcome {
         Err(error) if error.kind() == ErrorKind::AddrInUse => bail!(
             "{address} is in use. If that is not another `basalt serve`, choose a free port: \
              basalt init {flag} IP:PORT"

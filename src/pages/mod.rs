@@ -8,6 +8,7 @@ mod cells;
 mod enrolment;
 mod failure;
 mod inbox;
+mod listener;
 mod monitoring;
 mod perimeter;
 mod rate_limit;
@@ -24,10 +25,11 @@ use axum::{Extension, Router, middleware};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+pub use self::listener::Listener;
 use crate::pipeline::Engine;
 
 const MAX_CONNECTIONS: usize = 256;
@@ -48,7 +50,7 @@ struct Context {
 
 /// Serves until `shutdown`, then gives requests under way a moment to finish.
 pub async fn serve(
-    listener: TcpListener,
+    listener: Listener,
     engine: Arc<Engine>,
     shutdown: CancellationToken,
 ) -> std::io::Result<()> {

@@ -43,8 +43,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let folder = DemoHome::claim(outer.demo())?;
     let home = &folder.home;
     let defaults = Config::load(home)?;
-    let proxy = listen(args.listen, defaults.listen).await?;
-    let pages = listen(args.pages, defaults.pages).await?;
+    let proxy = listen(args.listen, defaults.listen, TcpListener::bind).await?;
+    let pages = listen(args.pages, defaults.pages, crate::pages::Listener::bind).await?;
     let settings = SettingsChange {
         listen: Some(proxy.local_addr()?),
         pages: Some(pages.local_addr()?),
@@ -121,14 +121,18 @@ impl Drop for DemoHome {
     }
 }
 
-async fn listen(asked: Option<SocketAddr>, usual: SocketAddr) -> Result<TcpListener> {
+async fn listen<L>(
+    asked: Option<SocketAddr>,
+    usual: SocketAddr,
+    bind: impl AsyncFn(SocketAddr) -> std::io::Result<L>,
+) -> Result<L> {
     let address = asked.unwrap_or(usual);
     ensure!(
         address.ip().is_loopback(),
         "the demo listens only on this machine"
     );
-    let listener = match TcpListener::bind(address).await {
-        Err(_) if asked.is_none() => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await,
+    let listener = match bind(address).await {
+        Err(_) if asked.is_none() => bind((Ipv4Addr::LOCALHOST, 0).into()).await,
         bound => bound,
     };
     listener.with_context(|| format!("cannot listen on {address}"))

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use console::style;
-use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -27,7 +26,7 @@ impl Pages {
     /// Passkeys are bound to the pages' origin, so no other port will do.
     pub async fn ensure(engine: &Arc<Engine>) -> Result<Self> {
         let address = engine.config().pages;
-        let listener = match TcpListener::bind(address).await {
+        let listener = match pages::Listener::bind(address).await {
             Err(error) if error.kind() == ErrorKind::AddrInUse => return Ok(Self(None)),
             bound => bound.with_context(|| format!("cannot serve the page on {address}"))?,
         };
