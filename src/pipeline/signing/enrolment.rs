@@ -179,7 +179,7 @@ pub async fn offer_passkey(
                     "the passkey was refused; the terminal says why",
                 ));
             }
-            _ => sleep(POLL_INTERVAL / 4).await,
+            _ => sleep(POLL_INTERVAL).await,
         }
     }
     Err(Problem::new(Cause::LinkNotFound).saying(

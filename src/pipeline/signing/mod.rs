@@ -27,7 +27,7 @@ pub use crate::guard::signing::{Key, KeyKind, Purpose, Request, Signed, Status};
 use crate::problem::{Cause, Fact, Problem, Result};
 
 /// How soon a decision made through another process is noticed.
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(40);
 
 /// Wakes the calls of this process that wait for a person's decision.
 #[derive(Default)]
