@@ -89,3 +89,30 @@ fn the_printed_host_configuration_works() {
     let answer = Mcp::start(&mut command).call("query", json!({"sql": "table plans"}));
     assert_eq!(answer["rowCount"], 2);
 }
+
+#[test]
+fn no_other_program_can_be_localhost_on_the_pages_port() {
+    let mut stack = Stack::installed(CRM, CRM_GRANTS);
+    let other_loopback = (std::net::Ipv6Addr::LOCALHOST, stack.pages_port);
+    // Where there is no IPv6, nobody can take the address and the engine just starts.
+    if let Ok(_squatter) = std::net::TcpListener::bind(other_loopback) {
+        assert_has(&stack.cli("serve").failed().stderr, "localhost too");
+    }
+    stack.serve();
+    stack.engine().wait_for("Basalt is ready");
+    assert!(std::net::TcpListener::bind(other_loopback).is_err());
+}
+
+#[test]
+fn a_new_password_ends_old_connections_if_the_admin_may() {
+    let stack = Stack::installed(CRM, CRM_GRANTS);
+    let mut old = stack.direct();
+    assert_has(&stack.init("--rotate-password").stderr, "stay open");
+    assert_eq!(old.value("select 1"), "1");
+    let grant = format!("grant pg_signal_backend to {}", stack.database.admin_role);
+    stack.database.superuser().run(&grant);
+    assert!(!stack.init("--rotate-password").stderr.contains("stay open"));
+    wait_until("the connection to end", || {
+        old.simple_query("select 1").is_err()
+    });
+}

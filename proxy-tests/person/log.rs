@@ -144,3 +144,21 @@ fn follow_prints_each_record_once_even_if_it_commits_late() {
         ["SELECT", "SELECT", "UPDATE", "SELECT"]
     );
 }
+
+#[test]
+fn log_names_a_misspelt_table_and_a_missing_guard() {
+    let stack = Stack::installed(CRM, CRM_GRANTS);
+    let said = |table: &str| stack.cli(&format!("log --table {table}")).ok().stderr;
+    assert!(said("leeds").contains("no table named leeds"));
+    assert!(!(said("leads") + &said("public.plans")).contains("no table"));
+    stack
+        .admin()
+        .batch_execute("drop schema basalt, basalt_guard cascade")
+        .unwrap();
+    for words in ["log", "runs", "pending", "revert --last"] {
+        assert!(
+            stack.cli(words).failed().stderr.contains("GUARD_MISSING"),
+            "{words}"
+        );
+    }
+}

@@ -21,7 +21,7 @@ use super::{person, upkeep};
 use crate::config::{AgentConfig, Config, DEFAULT_MAX_CONNECTIONS, Home, OperatedBy};
 use crate::guard::Guard;
 use crate::guard::install::Installed;
-use crate::pipeline::admin::{Login, Plan, Request, Session, new_password};
+use crate::pipeline::admin::{Login, Plan, Request, Session, end_connections, new_password};
 use crate::pipeline::{check, signing};
 use crate::problem::{Cause, Problem};
 use crate::upstream;
@@ -75,10 +75,24 @@ async fn set_up_here(args: &Args, config: &Config, known: Option<&AgentConfig>) 
         session: &session,
         login: &login,
     };
-    if job.carry_out(&request, None).await? && known.is_none() {
+    let is_done = job.carry_out(&request, None).await?;
+    if is_done && args.rotate_password {
+        end_old_connections(&admin, &name).await;
+    }
+    if is_done && known.is_none() {
         hosts::print_next_steps(&config.home, &name)?;
     }
     Ok(())
+}
+
+/// Whoever had the old password may still be logged in.
+async fn end_old_connections(admin: &Admin, name: &str) {
+    if let Err(error) = end_connections(&admin.target, name).await {
+        terminal::warning(format_args!(
+            "connections that used the old password stay open: {error}. If it has leaked, run: \
+             basalt pause --agent {name}"
+        ));
+    }
 }
 
 /// One change to one agent, whether flags or a setup code asked for it.

@@ -35,7 +35,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let chosen = Chosen::load(&args.choice)?;
+    let chosen = Chosen::those_ready(&args.choice).await?;
     let id = match args.id {
         Some(id) => id,
         None => the_only_one(&chosen).await?,

@@ -16,6 +16,7 @@ use super::{Chosen, brief, hint, time};
 use crate::cli::AgentChoice;
 use crate::cli::terminal::{self, count, visible};
 use crate::pipeline::ledger::{Change, Filter, Op, RowChange, Status};
+use crate::rules::SearchPath;
 
 const DEFAULT_RECORDS: usize = 50;
 const ROWS_PER_RECORD: usize = 10;
@@ -79,7 +80,10 @@ struct Filters {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let chosen = Chosen::load(&args.choice)?;
+    let chosen = Chosen::all_ready(&args.choice).await?;
+    if let Some(name) = &args.filters.table {
+        warn_if_unknown(&chosen, name).await;
+    }
     let is_full = args.full || args.filters.change.is_some();
     let filter = args.filters.into_filter(is_full || args.json);
     let mut printer = Printer::new(args.json, args.follow, is_full);
@@ -117,6 +121,28 @@ pub async fn run(args: Args) -> Result<()> {
         ));
     }
     printer.finish(&filter)
+}
+
+/// Only a warning, since a table that was dropped or taken away still has its records.
+async fn warn_if_unknown(chosen: &Chosen, name: &str) {
+    for agent in &chosen.agents {
+        let Ok(catalog) = agent.checker.current_catalog(agent).await else {
+            return;
+        };
+        let qualified = name
+            .split_once('.')
+            .and_then(|(schema, table)| catalog.named(schema, table.trim_matches('"')));
+        if qualified
+            .or(catalog.on_path(&SearchPath::default(), name))
+            .is_some()
+        {
+            return;
+        }
+    }
+    terminal::warning(format_args!(
+        "found no table named {}. For one outside the search path, write schema.table",
+        visible(name)
+    ));
 }
 
 impl Filters {

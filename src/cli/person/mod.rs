@@ -19,7 +19,7 @@ mod verify;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use console::style;
 
 pub use self::passkey::{add_passkey, add_terminal_key};
@@ -81,6 +81,37 @@ impl Chosen {
         let engine = Engine::new(config, true);
         let mut agents = engine.agents();
         agents.retain(|agent| name.is_none_or(|name| agent.name == name));
+        Ok(Self { engine, agents })
+    }
+
+    /// For a command whose answer would be wrong with an agent left out, or with another guard.
+    async fn all_ready(choice: &AgentChoice) -> Result<Self> {
+        let chosen = Self::load(choice)?;
+        for agent in &chosen.agents {
+            agent.ready().await.explained(agent)?;
+        }
+        Ok(chosen)
+    }
+
+    /// For a command that looks for one id, which one agent's trouble should not stop.
+    async fn those_ready(choice: &AgentChoice) -> Result<Self> {
+        let Self {
+            engine,
+            agents: all,
+        } = Self::load(choice)?;
+        let mut agents = Vec::new();
+        for agent in &all {
+            match agent.ready().await.explained(agent) {
+                Ok(_) => agents.push(Arc::clone(agent)),
+                Err(error) if all.len() == 1 => return Err(error),
+                Err(error) => hint(format_args!(
+                    "Passing over agent {}: {}",
+                    agent.name,
+                    visible(&error.to_string())
+                )),
+            }
+        }
+        ensure!(!agents.is_empty(), "no agent is ready; see `basalt status`");
         Ok(Self { engine, agents })
     }
 }

@@ -40,7 +40,7 @@ pub struct Item {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let chosen = Chosen::load(&args.choice)?;
+    let chosen = Chosen::all_ready(&args.choice).await?;
     let items = list(&chosen).await?;
     if args.json {
         return terminal::print_json(&items);

@@ -64,7 +64,7 @@ struct What {
 }
 
 pub async fn run(args: Args) -> Result<()> {
-    let chosen = Chosen::load(&args.choice)?;
+    let chosen = Chosen::all_ready(&args.choice).await?;
     let agents = &chosen.agents;
     let scope = args.what.scope(agents).await?;
     if args.dry_run {

@@ -49,7 +49,7 @@ pub async fn run(args: Args) -> Result<()> {
     {
         bail!("--until must be later than --since");
     }
-    let chosen = Chosen::load(&args.choice)?;
+    let chosen = Chosen::all_ready(&args.choice).await?;
     let default = if args.json || args.since.is_some() {
         usize::MAX
     } else {

@@ -24,4 +24,4 @@ pub use removal::Removal;
 pub use request::{AgentRls, Budget, MAX_ROWS, Request};
 pub use session::Session;
 pub use setup_code::SetupCode;
-pub use upkeep::{pause, resume, tables, upgrade, upgrade_script};
+pub use upkeep::{end_connections, pause, resume, tables, upgrade, upgrade_script};

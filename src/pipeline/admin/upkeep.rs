@@ -6,8 +6,10 @@ use uuid::Uuid;
 
 use super::session::{Session, Step};
 use super::setup_code;
+use crate::guard::Guard;
 use crate::pipeline::Agent;
 use crate::problem::Problem;
+use crate::upstream::{self, Target};
 
 /// Runs the missing migrations and loads this binary's functions, all in one transaction. It also
 /// puts back functions that were changed by hand. `setup` is the code that asked for it.
@@ -76,4 +78,14 @@ pub async fn tables(session: &Session<'_>) -> Result<Vec<(String, bool)>> {
           and not exists (
             select from pg_depend where classid = 'pg_class'::regclass and objid = c.oid and deptype = 'e')";
     session.json(sql).await
+}
+
+/// Fails if the agent has a connection that the admin may not end.
+pub async fn end_connections(admin: &Target, agent: &str) -> Result<(), upstream::Error> {
+    let sql = "select pg_catalog.count(pg_catalog.pg_terminate_backend(pid)) from pg_catalog.pg_stat_activity where usename = $1";
+    let calls = Guard::at(admin.clone());
+    calls
+        .try_call::<u64>(sql, &[&super::role_name(agent)])
+        .await
+        .map(drop)
 }
