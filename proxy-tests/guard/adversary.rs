@@ -35,7 +35,7 @@ create trigger witness after insert or update or delete on parts for each row ex
 
 const SETTINGS: [&str; 15] = [
     "change",
-    "counted",
+    "cascaded",
     "ceiling",
     "pending",
     "overtaken",

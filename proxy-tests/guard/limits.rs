@@ -146,7 +146,7 @@ fn forged_settings_gain_nothing() {
         ("set local basalt.rows = -20", TOO_MANY),
         ("set local basalt.rows = 'x'", "22P02"),
         (
-            "set local basalt.counted = -1000; set local basalt.ceiling = 1000",
+            "set local basalt.pending = -1000; set local basalt.ceiling = 1000",
             HELD,
         ),
         (
@@ -173,7 +173,7 @@ fn forged_settings_gain_nothing() {
     assert_eq!(guard.refusal(hidden_delete), HELD);
     let reset = "begin; delete from leads where id = 99; reset all; commit";
     assert_eq!(guard.refusal(reset), HELD);
-    let no_early_stop = format!("set local basalt.counted = -1000; {}", touch(51));
+    let no_early_stop = format!("set local basalt.pending = -1000; {}", touch(51));
     assert_eq!(guard.refusal(&no_early_stop), TOO_MANY);
     assert_eq!(
         guard.admin.value("select count(*), sum(score) from leads"),

@@ -3,7 +3,7 @@
 --
 -- These settings are local to the transaction. Forging one can fail a write or mislabel a row, and no more:
 --   basalt.change     the address of the open change record
---   basalt.counted    rows changed so far
+--   basalt.cascaded   rows that foreign keys and triggers have changed so far
 --   basalt.ceiling    the count at which to look at the limit again
 --   basalt.pending    rows that the statement itself changed and that are not recorded yet
 --   basalt.leaving    the partitioned table that the last of those rows was deleted from
@@ -19,30 +19,30 @@ create or replace function basalt_guard.count_row() returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 declare
   unchecked_rows constant integer := 20;
-  counted integer;
 begin
-  if basalt_guard.is_reverting() then
-    return pg_trigger_depth() > 0;
+  -- Only here does the depth tell a statement's own row from a cascaded one.
+  if pg_trigger_depth() > 0 then
+    return basalt_guard.add_one('basalt.cascaded') <= unchecked_rows or basalt_guard.check_count();
   end if;
-  counted := basalt_guard.set_counter('basalt.counted', basalt_guard.counter('basalt.counted') + 1);
-  if counted > greatest(unchecked_rows, basalt_guard.counter('basalt.ceiling')) then
-    perform basalt_guard.raise_ceiling(counted);
-  end if;
-  -- Only here does the depth tell a statement's own row from a cascaded one. Either way the trigger fires.
-  return pg_trigger_depth() > 0
-    or basalt_guard.set_counter('basalt.pending', basalt_guard.counter('basalt.pending') + 1) is not null;
+  return not basalt_guard.is_reverting() and (basalt_guard.add_one('basalt.pending') <= unchecked_rows or basalt_guard.check_count());
 end
 $$;
 
-create or replace function basalt_guard.raise_ceiling(counted integer) returns void
+-- True, unless it refuses.
+create or replace function basalt_guard.check_count() returns boolean
 language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+  counted constant integer := greatest(basalt_guard.counter('basalt.pending'), basalt_guard.counter('basalt.cascaded'));
 begin
+  if counted <= basalt_guard.counter('basalt.ceiling') or basalt_guard.is_reverting() then
+    return true;
+  end if;
   -- A missing intent is the first thing to report, and the run decides whether there is an allowance.
   if not exists (select from basalt_guard.change_in_progress()) then
     perform basalt_guard.open_direct_change(
       coalesce(upper(substring(current_query() from '(?i)[[:<:]](insert|update|delete)[[:>:]]')), 'OTHER'));
   end if;
-  perform basalt_guard.set_counter('basalt.ceiling', 2 * basalt_guard.require_room((counted + 1) / 2));
+  return basalt_guard.set_counter('basalt.ceiling', 2 * basalt_guard.require_room((counted + 1) / 2)) > 0;
 end
 $$;
 
@@ -169,7 +169,7 @@ language sql as $$
   select case
     when pg_trigger_depth() > 1 then 'TRIGGER'
     when basalt_guard.counter('basalt.pending') <= 0 then 'CASCADE'
-    when basalt_guard.set_counter('basalt.pending', basalt_guard.counter('basalt.pending') - 1) is not null then 'STATEMENT'
+    when set_config('basalt.pending', (basalt_guard.counter('basalt.pending') - 1)::text, true) <> '' then 'STATEMENT'
   end
 $$;
 

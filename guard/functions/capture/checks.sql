@@ -5,7 +5,7 @@ create or replace function basalt_guard.admit(change basalt_guard.row_changes) r
 language plpgsql as $$
 declare
   unchecked_rows constant integer := 10;
-  place constant integer := basalt_guard.set_counter('basalt.rows', basalt_guard.counter('basalt.rows') + 1);
+  place constant integer := basalt_guard.add_one('basalt.rows');
 begin
   -- This only makes the refusal come with the statement. The gate enforces the limit.
   if place not between 1 and unchecked_rows and place * 2 not between 1 and basalt_guard.counter('basalt.ceiling') then

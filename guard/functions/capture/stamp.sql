@@ -18,9 +18,10 @@ $$;
 
 -- The trigger finds the record again by its address. A scan of an index would take predicate locks that
 -- make SERIALIZABLE writers abort one another; reading a row of one's own by address takes none.
+-- `versions` is null for a write that no engine stamped. Returns the address.
 create or replace function basalt_guard.open_change(
-  change_id uuid, run_id uuid, intent text, op text, statement text, params jsonb, stamped boolean, write_key text, target oid
-) returns tid language plpgsql as $$
+  change_id uuid, run_id uuid, intent text, op text, statement text, params jsonb, versions text, write_key text, target oid
+) returns text language plpgsql as $$
 #variable_conflict use_variable
 declare
   max_statement_characters constant integer := 1048576;
@@ -31,10 +32,12 @@ begin
     perform basalt_guard.require_fresh_policy();
   end if;
   insert into basalt_guard.changes as c (id, run_id, action_id, at, stamped, agent, op, intent, statement, params)
-  select change_id, run_id, basalt_guard.action_id(), statement_timestamp(), stamped, a.name, op, intent,
+  select change_id, run_id, basalt_guard.action_id(), statement_timestamp(), versions is not null, a.name, op, intent,
     left(statement, max_statement_characters), params
   from basalt_guard.agents a where a.role_name = basalt_guard.agent_role() and a.removed_at is null and a.paused_at is null
-  returning set_config('basalt.change', c.ctid::text, true)::tid as address,
+  returning set_config('basalt.change', c.ctid::text, true) as address,
+    set_config('basalt.versions', versions, true) as versions,
+    set_config('basalt.rows', coalesce(nullif(current_setting('basalt.rows', true), ''), '0'), true) as rows,
     exists (select from basalt_guard.allowances l where l.agent = c.agent and l.run_id = c.run_id and l.ended_at is null) as allowed,
     exists (select from basalt_guard.holds h where h.agent = c.agent and h.write_key = write_key and h.closed_at is null) as held,
     exists (
@@ -81,6 +84,7 @@ declare
   max_idle constant text := '30s';
   max_skew_ms constant integer := 60 * 60 * 1000;
   id_ms constant bigint := ('x' || left(replace(change_id::text, '-', ''), 12))::bit(48)::bigint;
+  address text;
 begin
   if change_id is null or run_id is null or op is null or op not in ('INSERT', 'UPDATE', 'DELETE', 'OTHER') then
     perform basalt_guard.refuse('INVALID_ARGUMENT', 'a stamp needs a change id, a run id and INSERT, UPDATE, DELETE or OTHER');
@@ -89,10 +93,9 @@ begin
     perform basalt_guard.refuse('INVALID_ARGUMENT',
       'a change id must be a UUIDv7 from within an hour of the database''s clock; is this computer''s clock right?');
   end if;
-  perform basalt_guard.open_change(change_id, run_id, intent, op, statement, params, true, write_key, target),
-    set_config('basalt.versions', coalesce(versions, ''), true),
-    basalt_guard.set_counter('basalt.rows', basalt_guard.counter('basalt.rows'));
-  if write_key is null then
+  -- An assignment, because PERFORM would cost a query. A write that is a transaction by itself is never idle.
+  address := basalt_guard.open_change(change_id, run_id, intent, op, statement, params, coalesce(versions, ''), write_key, target);
+  if address is not null and write_key is null then
     perform set_config('idle_in_transaction_session_timeout', max_idle, true)
     where current_setting('idle_in_transaction_session_timeout')::interval not between '1 ms' and max_idle::interval;
   end if;
@@ -100,7 +103,7 @@ end
 $$;
 
 -- For a write that no engine stamped. Without basalt.run, a connection is one run.
-create or replace function basalt_guard.open_direct_change(op text) returns tid
+create or replace function basalt_guard.open_direct_change(op text) returns text
 language plpgsql as $$
 declare
   run constant text := coalesce(
@@ -112,7 +115,7 @@ begin
   if run !~* '^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$' then
     perform basalt_guard.refuse('INVALID_ARGUMENT', 'basalt.run must be the id of a run');
   end if;
-  return basalt_guard.open_change(basalt_guard.new_id(), run::uuid, intent, op, current_query(), null, false, null, null);
+  return basalt_guard.open_change(basalt_guard.new_id(), run::uuid, intent, op, current_query(), null, null, null, null);
 end
 $$;
 

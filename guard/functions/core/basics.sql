@@ -91,6 +91,11 @@ language sql as $$
   select set_config(setting, value::text, true)::integer
 $$;
 
+create or replace function basalt_guard.add_one(setting text) returns integer
+language sql as $$
+  select basalt_guard.set_counter(setting, basalt_guard.counter(setting) + 1)
+$$;
+
 create or replace function basalt_guard.count_of(amount bigint, noun text) returns text
 language sql immutable as $$
   select amount::text || ' ' || noun || case when amount = 1 then '' else 's' end
