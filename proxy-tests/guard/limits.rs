@@ -150,7 +150,7 @@ fn forged_settings_gain_nothing() {
             HELD,
         ),
         (
-            "set local basalt.pending = 99; set local basalt.overtaken = 1",
+            "set local basalt.pending = 9; set local basalt.overtaken = 1",
             HELD,
         ),
         ("set local basalt.change = '(0,1)'", HELD),

@@ -62,7 +62,7 @@ fn a_hold_signs_hidden_values_without_showing_them() {
 #[test]
 fn a_row_that_policies_hide_stays_hidden_when_its_origin_is_forged() {
     let mut guard = Guarded::new(SCHEMA, GRANTS);
-    let effect = guard.effect(&format!("set local basalt.pending = 99; {DELETE}"));
+    let effect = guard.effect(&format!("set local basalt.pending = 9; {DELETE}"));
     assert!(!effect.contains("classified"), "{effect}");
     assert!(guard.effect("delete from posts").contains("Hello"));
 
