@@ -1,4 +1,4 @@
-//! The one way to the database: check, run, record, hold, undo, describe.
+//! All that Basalt does to a database. Front ends reach Postgres only through here.
 
 pub mod admin;
 pub mod argument;

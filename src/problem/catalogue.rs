@@ -64,7 +64,7 @@ const RESEND_ON_WIRE: Step = OnWire(
     "Have a person approve it, then send the same write again or run CALL basalt.apply('{id}').",
 );
 const ASK_TO_PREPARE_AGAIN: Step = Ask("Ask the person whether to prepare the undo again.");
-const REVERT_AGAIN: Step = Run("{$revert}", "Prepare the undo again and approve it.");
+const REVERT_AGAIN: Step = Run("{$revert}", "Start a new undo and sign it.");
 const NOTHING_MORE: Step = Stop("Tell the person; there is nothing to undo.");
 
 #[expect(
@@ -192,7 +192,7 @@ pub(super) const fn of(cause: Cause) -> Entry {
             &[
                 Ask("Ask the person how to proceed, and do not split the write unless they agree."),
                 SmallerBatches(
-                    "If they agree, send batches of up to {limit} rows with the same intent and run.",
+                    "If they agree, send batches of up to {limit} rows, keeping the intent and the run.",
                 ),
             ],
         ),

@@ -136,7 +136,7 @@ impl Finding {
                 ],
             ),
             Self::DevLocalPages => entry(
-                "an engine that the agent operates serves the signing pages",
+                "the agent runs this engine, and could alter its pages",
                 "The approval pages come from the agent's own computer, which could show you one thing and have you sign another. Approve with `basalt approve --open` on your own computer.",
                 &[Operate(
                     "{$serve} --no-pages",
@@ -149,10 +149,10 @@ impl Finding {
                 catalogue::of(Cause::Paused).steps,
             ),
             Self::DirectNotServed => entry(
-                "the pages' public address does not lead to this engine",
-                "Approval links will not open: their address does not lead to this engine. Check the pages' origin in the configuration, and the proxy in front of it.",
+                "a configured public address does not lead to this engine",
+                "An address in the configuration does not lead to this engine. Check it, and whatever stands in front of the engine.\n{note}",
                 &[
-                    Ask("Ask the person to check the pages' address."),
+                    Ask("Ask the person to check the address."),
                     CHECK_STATUS,
                 ],
             ),

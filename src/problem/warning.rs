@@ -42,7 +42,7 @@ impl Warning {
     pub(super) const fn entry(self) -> Entry {
         match self {
             Self::RlsHidesRows => entry(
-                "row-level security hides every row of a table from this agent",
+                "a table looks empty to this agent because of row-level security",
                 "Row-level security lets agent {agent} see no row of {table}.\nTo show it all rows of its tables: {$all-rows}",
                 &[
                     Ask(

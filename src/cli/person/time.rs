@@ -61,9 +61,8 @@ mod tests {
     #[test]
     fn spans_count_back_and_instants_stay() {
         let age = |text| {
-            Timestamp::now()
-                .duration_since(parse(text).unwrap())
-                .as_mins()
+            let moment = parse(text).unwrap();
+            Timestamp::now().duration_since(moment).as_mins()
         };
         assert_eq!([age("30m"), age("2h"), age("2 hours ago")], [30, 120, 120]);
         assert_eq!(
