@@ -82,9 +82,13 @@ impl Process {
         }
     }
 
-    /// Both streams so far.
+    /// Both streams so far. A line that is still being written does not run into the other stream.
     pub fn text(&self) -> String {
-        self.stdout.text() + &self.stderr.text()
+        let mut text = self.stdout.text();
+        if !text.is_empty() && !text.ends_with('\n') {
+            text.push('\n');
+        }
+        text + &self.stderr.text()
     }
 
     /// Waits for a line, on either stream, that contains `needle`.

@@ -250,7 +250,7 @@ async fn triggers(
         "select coalesce(json_agg(json_build_array(t::oid::bigint,
            basalt_guard.is_guarded(t) and not exists (
              select from pg_trigger
-             where tgrelid = t and tgfoid = 'basalt_guard.capture'::regproc and tgenabled <> 'A'))), '[]')
+             where tgrelid = t and tgfoid = 'basalt_guard.capture'::regproc and tgenabled <> 'A')) order by t::oid), '[]')
          from basalt_guard.reach('{{{written}}}'::oid[]::regclass[]) t"
     );
     let reached: Vec<(Oid, bool)> = session.json(&sql).await?;
