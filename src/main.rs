@@ -14,9 +14,6 @@ mod rules;
 mod upstream;
 mod wire;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> std::process::ExitCode {
     cli::main()
 }

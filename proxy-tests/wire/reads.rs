@@ -10,6 +10,28 @@ fn every_form_of_read_makes_a_later_write_stale() {
     let sql = "select name, score from leads where id = 1";
     let declare = format!("declare c cursor with hold for {sql}");
     let forms = [
+        (
+            "all binary",
+            Frames::new()
+                .parse("", sql)
+                .bind_as("", "", &[], &[], &[1])
+                .execute("", 0)
+                .sync(),
+        ),
+        (
+            "binary cursor",
+            Frames::new().query(&format!("declare c binary cursor for {sql}; fetch c")),
+        ),
+        (
+            "binary fetch",
+            Frames::new()
+                .parse("", sql)
+                .bind("p", "", &[])
+                .parse("", "fetch p")
+                .bind_as("", "", &[], &[], &[1])
+                .execute("", 0)
+                .sync(),
+        ),
         ("simple", Frames::new().query(sql)),
         ("unnamed", Frames::new().run(sql, &[]).sync()),
         (
@@ -133,6 +155,10 @@ fn a_prepared_read_meets_a_migration_as_it_would_directly() {
         .admin()
         .run("alter table pets rename pet_id to number");
     compare(&Frames::new().query("select name from pets")).ok();
+    stack
+        .admin()
+        .run("alter table pets alter number type bigint");
+    compare(&run("some", &[1])).ok();
     stack.admin().run("alter table pets add age int");
     for _ in 0..2 {
         compare(&run("all", &[1])).are("E(0A000) Z(I)");
@@ -202,4 +228,21 @@ fn a_suspended_fetch_keeps_its_columns_after_its_cursor_is_closed() {
         .execute("p", 1);
     raw.ask(&frames.run("close c", &[]).execute("p", 1).sync())
         .are("1 2 D(Lead 1) s 1 2 C(CLOSE CURSOR) D(Lead 2) s Z(T)");
+}
+
+#[test]
+fn integer_keys_of_any_size_and_sign_are_tracked_in_binary_results() {
+    let schema = "create table cells (a int2, b int4, c int8, d text, v int, primary key (a, b, c, d));
+        insert into cells values (-32768, -1, -9223372036854775808, 'abcd', 0), (200, 2147483647, 4294967296, '\"', 0);";
+    let stack = Stack::serving(schema, "--write cells");
+    let mut raw = writer(&stack);
+    let read = Frames::new()
+        .parse("", "select v from cells")
+        .bind_as("", "", &[], &[], &[1]);
+    raw.ask(&read.execute("", 0).sync()).ok();
+    stack.admin().run("update cells set v = 1");
+    for rows in ["a < 0", "a > 0"] {
+        raw.query(&format!("update cells set v = 2 where {rows}"))
+            .are("E(BS004) Z(I)");
+    }
 }

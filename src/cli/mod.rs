@@ -89,11 +89,16 @@ fn start(command: Command) -> Result<ExitCode> {
         Command::Serve(args) => logging::start(args.log_format, args.log_level),
         _ => logging::start(logging::Format::Text, LevelFilter::WARN),
     }
+    // A statement costs Postgres and the client more than it costs the engine, and threads that have
+    // no core to themselves only wake each other.
+    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get() / 2);
     let mut builder = match command {
         // The bridge only passes lines on, and a host waits for it to start.
         Command::Mcp(_) => runtime::Builder::new_current_thread(),
+        Command::Serve(_) if workers <= 1 => runtime::Builder::new_current_thread(),
         _ => runtime::Builder::new_multi_thread(),
     };
+    builder.worker_threads(workers.max(2));
     let runtime = builder.enable_all().build()?;
     let outcome = runtime.block_on(dispatch(command));
     // A thread that is blocked on standard input would keep the process alive.

@@ -77,6 +77,8 @@ pub struct Column {
     pub(super) casts_exactly: bool,
     /// Its type is json or jsonb, or a domain over one.
     pub holds_json: bool,
+    /// 2, 4 or 8 for an integer, else 0.
+    pub(super) integer_bytes: u8,
 }
 
 impl Relation {

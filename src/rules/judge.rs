@@ -101,7 +101,12 @@ fn decide<'a>(
         edits,
         tracked,
         spells_out_table,
-    } = rewrite::plan(&walk, piece, tracked_result)?;
+    } = rewrite::plan(
+        &walk,
+        piece,
+        tracked_result,
+        matches!(kind, Kind::Declare { .. }),
+    )?;
 
     let reads_every_literal = match &kind {
         Kind::Read { settings, .. } => !settings.is_empty(),

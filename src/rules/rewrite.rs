@@ -17,6 +17,7 @@ use crate::problem::{Cause, Problem};
 
 /// Postgres allows 1,664 entries in a select list, and takes some for sort keys and row locks.
 const SELECT_LIST_COLUMNS: usize = 1630;
+const XID_BYTES: u8 = 4;
 /// A statement that would grow by more than this is refused.
 const ADDED_TEXT_BYTES: usize = 4 << 20;
 
@@ -47,9 +48,15 @@ pub struct Rewrite {
     pub spells_out_table: bool,
 }
 
-/// `result` is the query whose rows are to be tracked.
-pub fn plan(walk: &Walk, piece: &Piece, result: Option<QueryId>) -> Result<Rewrite, Problem> {
-    let mut planner = Planner::new(walk, piece);
+/// `result` is the query whose rows are to be tracked. A cursor can be binary without its
+/// FETCH saying so, so it needs `as_text`.
+pub fn plan(
+    walk: &Walk,
+    piece: &Piece,
+    result: Option<QueryId>,
+    as_text: bool,
+) -> Result<Rewrite, Problem> {
+    let mut planner = Planner::new(walk, piece, as_text);
     let tracked = match result {
         Some(query) if !walk.has_reserved_name => planner.widen(query, 0),
         _ => Vec::new(),
@@ -68,6 +75,7 @@ struct Version {
 struct Planner<'p, 'a> {
     walk: &'p Walk<'a>,
     piece: &'p Piece<'p>,
+    as_text: bool,
     /// For each subquery, the stars that cover it, and through which FROM item.
     covering: HashMap<QueryId, Vec<(usize, SourceId)>>,
     widened: HashMap<QueryId, Vec<Version>>,
@@ -80,7 +88,7 @@ struct Planner<'p, 'a> {
 }
 
 impl<'p, 'a> Planner<'p, 'a> {
-    fn new(walk: &'p Walk<'a>, piece: &'p Piece<'p>) -> Self {
+    fn new(walk: &'p Walk<'a>, piece: &'p Piece<'p>, as_text: bool) -> Self {
         let mut covering = HashMap::<_, Vec<_>>::default();
         for (index, star) in walk.stars.iter().enumerate() {
             for source in sources_of(star) {
@@ -92,6 +100,7 @@ impl<'p, 'a> Planner<'p, 'a> {
         Self {
             walk,
             piece,
+            as_text,
             covering,
             widened: HashMap::default(),
             additions: HashMap::default(),
@@ -172,8 +181,15 @@ impl<'p, 'a> Planner<'p, 'a> {
             format!(
                 "pg_catalog.textcat({qualifier}.xmin::pg_catalog.text, pg_catalog.concat('@', {qualifier}.tableoid))"
             )
-        } else {
+        } else if self.as_text {
             format!("{qualifier}.xmin::pg_catalog.text")
+        } else {
+            format!("{qualifier}.xmin")
+        }];
+        let mut integer_bytes = vec![if table.has_heirs || self.as_text {
+            0
+        } else {
+            XID_BYTES
         }];
         for key in &table.key {
             let position = table
@@ -186,7 +202,15 @@ impl<'p, 'a> Planner<'p, 'a> {
                 .name
                 .filter(|name| columns.find(name).count() == 1)?;
             let value = format!("{qualifier}.{}", quoted(name));
-            expressions.push(if column.casts_exactly {
+            let bytes = if self.as_text {
+                0
+            } else {
+                column.integer_bytes
+            };
+            integer_bytes.push(bytes);
+            expressions.push(if bytes > 0 {
+                value
+            } else if column.casts_exactly {
                 format!("{value}::pg_catalog.text")
             } else {
                 format!("basalt.exact_text({value})")
@@ -196,6 +220,7 @@ impl<'p, 'a> Planner<'p, 'a> {
             Tracked {
                 table: table.root,
                 key_columns: table.key.len(),
+                integer_bytes,
             },
             expressions,
         ))
@@ -254,7 +279,7 @@ impl<'p, 'a> Planner<'p, 'a> {
         }
         let select = |version: Version| {
             (
-                version.tracked,
+                version.tracked.clone(),
                 version
                     .columns
                     .map(|number| format!("{qualifier}.{}", added_name(number)))

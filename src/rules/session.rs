@@ -17,7 +17,7 @@ pub fn kind(statement: &NodeEnum) -> Result<Option<Kind>, Problem> {
     Ok(Some(match statement {
         NodeEnum::TransactionStmt(statement) => transaction(statement)?,
         NodeEnum::VariableSetStmt(statement) => set(statement)?,
-        NodeEnum::VariableShowStmt(_) => Kind::Show(()),
+        NodeEnum::VariableShowStmt(_) => Kind::Show,
         NodeEnum::ConstraintsSetStmt(_) => Kind::SetConstraints,
         NodeEnum::FetchStmt(fetch) if fetch.ismove => Kind::Move {
             name: fetch.portalname.clone(),

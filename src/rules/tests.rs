@@ -10,7 +10,15 @@ fn catalog() -> Catalog {
     let table = |oid: u32, schema: &str, name: &str, columns: &[&str]| {
         let columns: Vec<Value> = columns
             .iter()
-            .map(|name| json!([name, *name != "pin", true, false]))
+            .map(|name| {
+                json!([
+                    name,
+                    *name != "pin",
+                    true,
+                    false,
+                    4 * u8::from(*name == "id")
+                ])
+            })
             .collect();
         json!({
             "oid": oid, "root": oid, "schema": schema, "name": name, "qualified": format!("{schema}.{name}"),
@@ -296,8 +304,8 @@ fn a_cached_verdict_rewrites_text_with_other_literals() {
         Statement::new(&script.pieces().next().expect("a statement"), verdict).expect("allowed");
     assert_eq!(
         statement.text(),
-        "/* é */ select 1000,'from'-- x\n, \"pets\".xmin::pg_catalog.text AS \"basalt.1\", \
-         \"pets\".\"id\"::pg_catalog.text AS \"basalt.2\" from pets where id = 22"
+        "/* é */ select 1000,'from'-- x\n, \"pets\".xmin AS \"basalt.1\", \
+         \"pets\".\"id\" AS \"basalt.2\" from pets where id = 22"
     );
 }
 

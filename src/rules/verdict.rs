@@ -152,12 +152,15 @@ impl Verdict {
     }
 }
 
-/// One table's columns at the end of a result row: `xmin`, then the primary key, all as text.
+/// One table's columns at the end of a result row: `xmin`, then the primary key.
 /// Through an inheritance parent, `xmin` is followed by `@` and the oid of the table that has the row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tracked {
     pub table: u32,
     pub key_columns: usize,
+    /// For each of these columns: the size of an integer that is not cast, or 0 for text. Casts are
+    /// left out where they can be, as they cost Postgres more than the columns do.
+    pub integer_bytes: Vec<u8>,
 }
 
 #[derive(Debug)]
@@ -198,7 +201,7 @@ pub enum Kind {
     Close(Option<String>),
     /// `CALL basalt.apply(…)`.
     Apply,
-    Show(()),
+    Show,
     /// UNLISTEN and the lesser DISCARDs.
     Harmless,
 }

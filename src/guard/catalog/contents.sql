@@ -30,7 +30,8 @@ columns as (
       r.reads_all or coalesce(pg_catalog.has_column_privilege(r.oid, a.attnum, 'select'), false),
       -- int8, int2, int4, text, varchar, uuid
       a.atttypid in (20, 21, 23, 25, 1043, 2950),
-      a.atttypid in (table json_types)
+      a.atttypid in (table json_types),
+      case when a.atttypid in (20, 21, 23) then a.attlen else 0 end
     ) order by a.attnum) as list
   from relations r
   join pg_catalog.pg_attribute a on a.attrelid = r.oid and a.attnum > 0 and not a.attisdropped

@@ -15,6 +15,8 @@ use crate::problem::Result;
 
 /// Room for an entry's fixed fields, so that a typical one needs a single allocation.
 const ENTRY_OVERHEAD_BYTES: usize = 192;
+/// A typical version, so that the first is not put together in a vector that keeps growing.
+const VERSION_BYTES: usize = 64;
 
 pub struct Read {
     run: Arc<Run>,
@@ -51,8 +53,9 @@ impl Read {
         }
     }
 
-    pub fn saw<'a>(&mut self, table: u32, xmin: &[u8], key: impl Iterator<Item = &'a [u8]>) {
+    pub fn saw(&mut self, table: u32, xmin: &[u8], key: impl Iterator<Item = impl AsRef<[u8]>>) {
         if !self.run.id.is_nil() {
+            self.versions.reserve(VERSION_BYTES);
             versions::push(&mut self.versions, table, key, xmin);
         }
     }

@@ -23,10 +23,10 @@ pub(super) const BATCH_WEIGHT: usize = 4 * 1024;
 
 /// Appends one version in the form that `basalt_guard.read_version` searches for.
 /// A row read through an inheritance parent gives `XMIN@TABLE`, and is filed under its own table.
-pub(super) fn push<'a>(
+pub(super) fn push(
     out: &mut Vec<u8>,
     table: u32,
-    key: impl Iterator<Item = &'a [u8]>,
+    key: impl Iterator<Item = impl AsRef<[u8]>>,
     xmin: &[u8],
 ) {
     out.push(b'\t');
@@ -42,11 +42,23 @@ pub(super) fn push<'a>(
         if index > 0 {
             out.push(b',');
         }
-        // Postgres's `array_to_json` escapes exactly as this does.
-        let _ = serde_json::to_writer(&mut *out, &String::from_utf8_lossy(part));
+        let part = part.as_ref();
+        if part
+            .iter()
+            .all(|&byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        {
+            out.push(b'"');
+            out.extend_from_slice(part);
+            out.push(b'"');
+        } else {
+            // Postgres's `array_to_json` escapes exactly as this does.
+            let _ = serde_json::to_writer(&mut *out, &String::from_utf8_lossy(part));
+        }
     }
     out.extend_from_slice(b"]=");
-    out.extend(digits(xmin));
+    if xmin.iter().all(u8::is_ascii_digit) {
+        out.extend_from_slice(xmin);
+    }
     out.push(b';');
 }
 
@@ -139,7 +151,9 @@ pub(super) fn note(agent: &Agent, run: &Run, seen: &mut Seen, position: Position
     if versions.is_empty() {
         return;
     }
-    let few = (versions.len() <= CARRIED_BYTES).then(|| String::from_utf8_lossy(versions).into());
+    let few = Some(versions).filter(|versions| versions.len() <= CARRIED_BYTES);
+    let few: Option<Arc<str>> =
+        few.and_then(|versions| Some(str::from_utf8(versions).ok()?.into()));
     if let Some(few) = &few {
         seen.add(few);
     }

@@ -61,7 +61,7 @@ impl Relay {
     /// Whether a statement of this kind may be sent now. All but plain reads wait for earlier segments.
     pub(super) fn may_send(&mut self, kind: Option<&Kind>) -> bool {
         let only_reads = kind.is_none_or(|kind| {
-            matches!(kind, Kind::Read { .. } | Kind::Fetch { .. } | Kind::Show(_))
+            matches!(kind, Kind::Read { .. } | Kind::Fetch { .. } | Kind::Show)
                 && !changes_settings(kind)
         });
         only_reads || self.queue.try_make_exclusive()

@@ -87,7 +87,17 @@ impl Relay {
             .cursor_of(prepared.kind())?
             .map_or(0, |cursor| cursor.hidden_columns());
         self.note_definition(prepared.kind(), b'S', name);
-        self.send_parse(name, Arc::new(prepared), Asker::Client);
+        let prepared = Arc::new(prepared);
+        self.send_parse(name, Arc::clone(&prepared), Asker::Client);
+        // Should we ever prepare it again, its result must be shown to be the same.
+        if !name.is_empty()
+            && prepared
+                .statement
+                .as_ref()
+                .is_some_and(Statement::is_rewritten)
+        {
+            self.ask_for_description(name, &prepared);
+        }
         Ok(())
     }
 
@@ -122,7 +132,9 @@ impl Relay {
             Bytes::copy_from_slice(rest)
         };
         let cursor = self.cursor_of(prepared.kind())?;
-        let portal = Arc::new(Portal::new(prepared, kept, cursor));
+        let mut portal = Portal::new(prepared, kept, cursor);
+        portal.is_all_binary = arguments.is_all_binary();
+        let portal = Arc::new(portal);
         let hidden = portal.source().map_or(0, |source| source.hidden_columns());
         self.note_definition(portal.kind(), b'P', portal_name);
         arguments.put_bind(&mut self.server.link.output, frame, hidden);

@@ -19,7 +19,7 @@ use crate::upstream::ServerError;
 const IN_FAILED_TRANSACTION: &str = "25P02";
 const HELD: &str = "BS002";
 /// What Postgres says when the columns that the rules appended no longer fit the table.
-const SCHEMA_DRIFT: [&str; 5] = ["42703", "42P01", "42501", "42809", "42803"];
+const SCHEMA_DRIFT: [&str; 6] = ["0A000", "42703", "42P01", "42501", "42809", "42803"];
 
 /// How the segment that is being answered has gone so far.
 pub enum Outcome {

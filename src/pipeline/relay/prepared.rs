@@ -35,6 +35,8 @@ pub struct Portal {
     pub is_cursor: bool,
     /// The read that this FETCH named when it was bound.
     pub fetches_from: Option<Arc<Portal>>,
+    /// Its Bind gave one binary format for all columns, so for the hidden ones too.
+    pub is_all_binary: bool,
     pub has_run: AtomicBool,
     pub rows_read: AtomicU64,
     /// A cursor WITH HOLD whose transaction has committed.
@@ -123,6 +125,7 @@ impl Portal {
             prepared,
             arguments,
             is_cursor: false,
+            is_all_binary: false,
             has_run: AtomicBool::new(false),
             rows_read: AtomicU64::new(0),
             outlives_transaction: AtomicBool::new(false),
@@ -241,6 +244,10 @@ impl<'a> Arguments<'a> {
         } else {
             Err(FrameError::Malformed)
         }
+    }
+
+    pub fn is_all_binary(&self) -> bool {
+        matches!(self.result_formats, [high, low] if high | low != 0)
     }
 
     /// Forwards the Bind that these end. One that lists a format for each column needs more.

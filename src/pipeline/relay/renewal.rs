@@ -6,7 +6,7 @@ use super::Relay;
 use super::extended::{Halt, Step};
 use super::prepared::Prepared;
 use super::queue::{Asker, Expected, Own};
-use crate::rules::Statement;
+use crate::rules::{Statement, Tracked};
 use crate::upstream::send;
 
 impl Relay {
@@ -40,8 +40,7 @@ impl Relay {
             Some(statement) => self.check_again(statement).await.map_err(Halt::Refused)?,
             None => None,
         };
-        let same_text =
-            statement.as_ref().map(Statement::text) == old.statement.as_ref().map(Statement::text);
+        let same_text = statement.as_ref().map(as_sent) == old.statement.as_ref().map(as_sent);
         match statement {
             Some(statement) if same_text && !lost => {
                 let prepared = Arc::new(old.rechecked(statement));
@@ -74,20 +73,29 @@ impl Relay {
             return Ok(());
         }
         if !self.queue.awaits_description() {
-            self.before_describe(prepared.kind(), b'S', name);
-            let hidden = prepared.hidden_columns();
-            let (prepared, asker) = (Some(Arc::clone(prepared)), Asker::Relay);
-            send::describe(&mut self.server.link.output, b'S', name);
-            self.expect(Expected::Parameters {
-                prepared: prepared.clone(),
-                asker,
-            });
-            self.expect(Expected::Columns {
-                prepared,
-                hidden,
-                asker,
-            });
+            self.ask_for_description(name, prepared);
         }
         Err(Halt::Blocked)
     }
+
+    pub(super) fn ask_for_description(&mut self, name: &[u8], prepared: &Arc<Prepared>) {
+        self.before_describe(prepared.kind(), b'S', name);
+        let hidden = prepared.hidden_columns();
+        let (prepared, asker) = (Some(Arc::clone(prepared)), Asker::Relay);
+        send::describe(&mut self.server.link.output, b'S', name);
+        self.expect(Expected::Parameters {
+            prepared: prepared.clone(),
+            asker,
+        });
+        self.expect(Expected::Columns {
+            prepared,
+            hidden,
+            asker,
+        });
+    }
+}
+
+/// What the server's plan rests on: the text, and the types of the columns that we added.
+fn as_sent(statement: &Statement) -> (&str, &[Tracked]) {
+    (statement.text(), &statement.verdict.tracked)
 }

@@ -95,6 +95,10 @@ impl Relay {
         let out = self.outbox.target(&mut self.client.output);
         let start = out.len();
         let hidden = execution.hidden_columns();
+        let binary = execution
+            .portal
+            .as_ref()
+            .is_some_and(|portal| portal.is_all_binary);
         let (tracked, rows_before) = execution.source.as_deref().map_or((&[][..], 0), |source| {
             (source.tracked(), source.rows_read.load(Relaxed))
         });
@@ -106,7 +110,7 @@ impl Relay {
                     break;
                 }
                 Some(read) if hidden > 0 => {
-                    rows::visible_values(frame.body, hidden, tracked, read)?.put(out, b'D');
+                    rows::visible_values(frame.body, hidden, binary, tracked, read)?.put(out, b'D');
                 }
                 _ => out.extend_from_slice(frame.raw),
             }

@@ -10,6 +10,8 @@ use crate::upstream::{Fields, FrameError, frames};
 const ORIGIN_BYTES: usize = 6;
 const TYPE_BYTES: usize = 10;
 const FORMAT_BYTES: usize = 2;
+/// Of an `i64`, with its sign.
+const MAX_DIGITS: usize = 20;
 
 /// The start of a `RowDescription` or `DataRow`: the part that the client asked for.
 pub struct Visible<'a> {
@@ -39,30 +41,66 @@ pub fn visible_columns(body: &[u8], hidden: usize) -> Result<(Visible<'_>, u32),
     Ok((visible, shape.finalize()))
 }
 
+/// `binary` is the format of the hidden columns.
 #[inline]
 pub fn visible_values<'a>(
     body: &'a [u8],
     hidden: usize,
+    binary: bool,
     tracked: &[Tracked],
     read: &mut Read,
 ) -> Result<Visible<'a>, FrameError> {
     let (visible, mut rest) = split(body, hidden, |fields| fields.value().map(drop))?;
     for table in tracked {
-        let version = rest.value()?;
-        let mut key = rest;
-        for _ in 0..table.key_columns {
+        let mut values = rest;
+        for _ in 0..=table.key_columns {
             rest.value()?;
         }
+        let mut cells = table
+            .integer_bytes
+            .iter()
+            .map_while(|&bytes| Some((values.value().ok().flatten()?, binary && bytes > 0)));
         // The empty side of an outer join has no version.
-        if let Some(version) = version {
-            read.saw(
-                table.table,
-                version,
-                (0..table.key_columns).filter_map(move |_| key.value().ok().flatten()),
-            );
+        if let Some((version, is_integer)) = cells.next() {
+            let version = Cell::new(version, is_integer, false);
+            let key = cells.map(|(value, is_integer)| Cell::new(value, is_integer, true));
+            read.saw(table.table, version.as_ref(), key);
         }
     }
     Ok(visible)
+}
+
+/// A hidden value as text.
+enum Cell<'a> {
+    Text(&'a [u8]),
+    Digits([u8; MAX_DIGITS], usize),
+}
+
+impl<'a> Cell<'a> {
+    #[inline]
+    fn new(value: &'a [u8], is_integer: bool, signed: bool) -> Self {
+        if !is_integer {
+            return Self::Text(value);
+        }
+        let negative = signed && value.first().is_some_and(|&byte| byte >= 0x80);
+        let number = value.iter().fold(-i64::from(negative), |number, &byte| {
+            number << 8 | i64::from(byte)
+        });
+        let (mut digits, mut buffer) = ([0; MAX_DIGITS], itoa::Buffer::new());
+        let text = buffer.format(number).as_bytes();
+        digits[..text.len()].copy_from_slice(text);
+        Self::Digits(digits, text.len())
+    }
+}
+
+impl AsRef<[u8]> for Cell<'_> {
+    #[inline]
+    fn as_ref(&self) -> &[u8] {
+        match self {
+            Self::Text(text) => text,
+            Self::Digits(digits, length) => &digits[..*length],
+        }
+    }
 }
 
 #[inline]
