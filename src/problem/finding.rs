@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
 
 use super::catalogue::{
-    self, ADD_PASSKEY, CHECK_STATUS, Entry, NEW_SETUP_CODE, RUN_SETUP, START_ENGINE, UPGRADE, entry,
+    self, ADD_PASSKEY, CHECK_STATUS, Entry, NEW_SETUP_CODE, RUN_SETUP, START_ENGINE, entry,
 };
 use super::facts::Filler;
 use super::step::Step::{Ask, Operate, Run, Stop};

@@ -26,7 +26,6 @@ pub use code::Code;
 pub use facts::{Audience, Channel, Fact, Facts, OperatedBy};
 pub use finding::{Finding, Report, Severity};
 pub use reference::{CodeReference, reference};
-pub use render::Body;
 pub use step::{Actor, NextStep};
 pub use warning::{Notice, Warning};
 
