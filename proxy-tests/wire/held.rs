@@ -54,6 +54,13 @@ fn a_held_write_fails_with_its_link_and_applies_when_it_is_sent_again() {
     assert_eq!(error.detail()["approval"]["rows"], 3);
     assert_eq!(count(&stack, "leads"), 100);
 
+    // Storing the hold has left no statement of Basalt's for the client to find.
+    let mut curious = writer(&stack);
+    curious.query("delete from leads where id = 60");
+    curious
+        .ask(&Frames::new().describe(b'S', "").sync())
+        .are("E(26000) Z(I)");
+
     let mut other = writer(&stack);
     other.send(&Frames::new().query(delete));
     assert_eq!(id_of(&other.next()), id_of(error));

@@ -54,9 +54,6 @@ impl Relay {
         self.own.unnamed_is_lost = true;
 
         let applied = self.hold_and_apply(held, answer).await;
-        send::close(&mut self.server.link.output, b'S', "");
-        send::sync(&mut self.server.link.output);
-        self.server.replies().await.map_err(Problem::from)?;
         match applied {
             Ok(()) => self.restore_settings().await.map(|()| true),
             Err(Stop::End(end)) => Err(end),
@@ -197,7 +194,6 @@ impl Relay {
             );
         }
         send::statement(out, "COMMIT", &[]);
-        send::close(out, b'S', "");
         send::sync(out);
         self.expect_parameter_changes();
         if let Some(error) = self.server.replies().await.map_err(Problem::from)?.error {

@@ -71,6 +71,12 @@ impl<T> Names<T> {
         });
     }
 
+    pub fn next_is_unnamed(&self) -> bool {
+        self.proposed
+            .front()
+            .is_some_and(|proposal| proposal.name.is_empty())
+    }
+
     /// The oldest proposal succeeded.
     pub fn confirm(&mut self) {
         match self.proposed.pop_front() {

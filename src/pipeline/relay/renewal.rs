@@ -13,10 +13,16 @@ impl Relay {
     /// The statement of that name under today's catalogue and search path. If the text to send has
     /// changed, it is prepared again.
     pub(super) async fn current_statement(&mut self, name: &[u8]) -> Step<Option<Arc<Prepared>>> {
+        let lost = name.is_empty() && self.own.unnamed_is_lost;
         let Some(prepared) = self.statements.find(name, self.queue.segment())? else {
+            if lost {
+                // What the server has under that name is ours, and not the client's to run.
+                send::close(&mut self.server.link.output, b'S', name);
+                self.expect(Expected::Own(Own::Step));
+            }
             return Ok(None);
         };
-        let lost = name.is_empty() && self.own.unnamed_is_lost;
+        let lost = lost && !self.statements.is_proposed(name);
         if !lost
             && prepared
                 .statement
@@ -60,7 +66,6 @@ impl Relay {
     }
 
     pub(super) fn send_parse(&mut self, name: &[u8], prepared: Arc<Prepared>, asker: Asker) {
-        self.own.unnamed_is_lost &= !name.is_empty();
         prepared.put_parse(&mut self.server.link.output, name);
         self.statements
             .propose(name, self.queue.segment(), Arc::clone(&prepared));

@@ -174,6 +174,7 @@ impl Relay {
         let mut asked_by = Asker::Client;
         match (frame[0], expected) {
             (b'1', Expected::Parsed { asker, .. }) => {
+                self.own.unnamed_is_lost &= !self.statements.next_is_unnamed();
                 self.statements.confirm();
                 asked_by = asker;
             }
