@@ -12,7 +12,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 pub use batch::Batch;
-pub use records::{Actor, Bucket, Change, Op, RowChange, RunStart, RunSummary, Status};
+pub use records::{Bucket, Change, Op, RowChange, RunStart, RunSummary, Status};
 
 use super::Guard;
 use crate::problem::Result;

@@ -17,17 +17,15 @@ mod versions;
 use std::path::{Path, PathBuf};
 
 pub use delivery::{close, deliver};
-pub use history::{Filter, ListRuns, RunHistory, activity, changes, list_runs, run, run_history};
-pub use read::{Read, Recorded};
+pub use history::{Filter, ListRuns, activity, changes, list_runs, run, run_history};
+pub use read::Read;
 pub use refusal::{Refusal, record_refusal};
-pub use runs::{Run, RunStarted, StartRun, join_run, no_run, open_run, shared_run, start_run};
+pub use runs::{Run, StartRun, join_run, no_run, open_run, shared_run, start_run};
 pub use seals::verify_seals;
 pub use upkeep::start_upkeep;
 pub use versions::{Seen, versions_for_write};
 
-pub use crate::guard::ledger::{
-    Actor, Bucket, Change, Op, RowChange, RunSummary, SealReport, Status,
-};
+pub use crate::guard::ledger::{Bucket, Change, Op, RowChange, RunSummary, Status};
 
 pub struct Ledger {
     spool: spool::Spool,
