@@ -58,7 +58,7 @@ begin
     where latest.version = version and c.agent = agent and c.run_id = run_id
   ) and not basalt_guard.is_applying() then
     perform basalt_guard.refuse('STALE_READ',
-      format('a row of %s changed after this run read it; read it again', basalt_guard.table_name(change.table_id)),
+      format('a row of %s changed after this run read it', basalt_guard.table_name(change.table_id)),
       jsonb_build_object('table', basalt_guard.table_name(change.table_id),
         'key', basalt_guard.show_key(change.shape_id, key, basalt_guard.is_concealed(change, root))));
   end if;

@@ -20,6 +20,7 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
   where basalt_guard.has_run(a.name, task) and basalt_guard.task_of(a.name, task) = task
 $$;
 
+-- An undo is filed under the run that it takes back, but is the person's write and not counted as the run's.
 create or replace function basalt_guard.show_run(me text, run uuid) returns jsonb
 language plpgsql stable set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
 declare
@@ -30,7 +31,7 @@ declare
   packed record;
 begin
   select * into started from basalt_guard.runs r where r.agent = me and r.id = run;
-  select count(*) filter (where c.status = 'APPLIED') as applied,
+  select count(*) filter (where c.status = 'APPLIED' and c.op <> 'REVERT') as applied,
          count(*) filter (where c.status = 'APPROVAL_PENDING') as held,
          count(*) filter (where c.status = 'REFUSED') as refused,
          min(c.at) as first_at, max(c.at) as last_at
@@ -39,7 +40,7 @@ begin
   into written
   from (select basalt_guard.table_name(w.table_id) as name, count(*) as rows
         from basalt_guard.changes c join basalt_guard.row_changes w on w.change_id = c.id
-        where c.agent = me and c.run_id = run group by w.table_id) t;
+        where c.agent = me and c.run_id = run and c.op <> 'REVERT' group by w.table_id) t;
   select coalesce(sum(p.reads), 0) as reads, max(p.last_id::text collate "C")::uuid as last_id
   into packed from basalt_guard.read_packs p where p.agent = me and p.run_id = run;
   return jsonb_build_object(
@@ -59,7 +60,7 @@ end $$;
 create or replace function basalt_guard.reverted_in_run(me text, run uuid) returns bigint
 language sql stable set search_path = pg_catalog, pg_temp as $$
   select count(basalt_guard.reverted_by(c.id)) from basalt_guard.changes c
-  where c.agent = me and c.run_id = run and c.status = 'APPLIED'
+  where c.agent = me and c.run_id = run and c.status = 'APPLIED' and c.op <> 'REVERT'
 $$;
 
 create or replace function basalt.run(run uuid) returns jsonb
