@@ -114,11 +114,28 @@ fn a_killed_demo_takes_its_postgres_along_and_can_start_again() {
 
 /// The other test covers root, when that is who runs the tests.
 fn as_ordinary_user(home: &Path) -> Command {
-    let mut command = in_home(home, "");
-    if Uid::effective().is_root() {
-        let nobody = User::from_name("nobody").unwrap().unwrap();
-        fs::set_permissions(home, Permissions::from_mode(0o777)).unwrap();
-        command.uid(nobody.uid.as_raw()).gid(nobody.gid.as_raw());
+    let command = in_home(home, "");
+    if !Uid::effective().is_root() {
+        return command;
     }
-    command
+    // Root's checkout may be closed to other users. A child copies, since a file that this process
+    // has open for writing while another thread forks cannot be run.
+    let program = scratch_dir().join("basalt");
+    run(Command::new("install")
+        .arg(command.get_program())
+        .arg(&program))
+    .ok();
+    let mut copy = Command::new(program);
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => copy.env(name, value),
+            None => copy.env_remove(name),
+        };
+    }
+    let nobody = User::from_name("nobody").unwrap().unwrap();
+    fs::set_permissions(home, Permissions::from_mode(0o777)).unwrap();
+    copy.current_dir("/")
+        .uid(nobody.uid.as_raw())
+        .gid(nobody.gid.as_raw());
+    copy
 }

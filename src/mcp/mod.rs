@@ -16,8 +16,8 @@ mod stream;
 mod tools;
 
 pub use bridge::bridge;
-pub use login::{BridgeTarget, ask_status};
 pub use calls::Tools;
+pub use login::{BridgeTarget, ask_status};
 pub use message::Answer;
 pub use session::Listing;
 pub use stream::serve_stream;

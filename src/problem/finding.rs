@@ -151,10 +151,7 @@ impl Finding {
             Self::DirectNotServed => entry(
                 "a configured public address does not lead to this engine",
                 "An address in the configuration does not lead to this engine. Check it, and whatever stands in front of the engine.\n{note}",
-                &[
-                    Ask("Ask the person to check the address."),
-                    CHECK_STATUS,
-                ],
+                &[Ask("Ask the person to check the address."), CHECK_STATUS],
             ),
             Self::LockFileUnusable => entry(
                 "the state folder cannot be locked or written",
