@@ -80,20 +80,20 @@ fn measure_far(bench: &Bench, stack: &Stack) {
     trips("a read on the wire", &mut || wire.run(&read()));
     trips("a write on the wire", &mut || wire.run(&write()));
     trips("a hold on the wire", &mut || {
-        assert_eq!(wire.fails(&delete_one()).sql_state, "BS002")
+        assert_eq!(wire.fails(&delete_one()).sql_state, "BS002");
     });
     trips("a read by MCP", &mut || {
-        mcp.call("query", &json!({"sql": read(), "runId": run}))
+        mcp.call("query", &json!({"sql": read(), "runId": run}));
     });
     let tool_write = |sql: String| json!({"sql": sql, "intent": "benchmark", "runId": run});
     trips("a write by MCP", &mut || {
-        mcp.call("write", &tool_write(write()))
+        mcp.call("write", &tool_write(write()));
     });
     trips("a hold by MCP", &mut || {
         assert_eq!(
             mcp.ask("write", &tool_write(delete_one()))["reason"],
             "HELD"
-        )
+        );
     });
 }
 

@@ -162,11 +162,7 @@ fn many_tables(bench: &Bench, server: &Postgres, tables: usize) -> Times {
         }
         stack.admin().run(&sql);
     }
-    let init = milliseconds(|| {
-        assert!(stack.admin_command(&format!(
-        "init --agent {} --yes --listen 127.0.0.1:{} --pages 127.0.0.1:{} --write public.*", stack.agent, stack.port, stack.pages_port
-    )).output().unwrap().status.success())
-    });
+    let init = milliseconds(|| stack.init("--write public.*"));
     stack.serve();
     let mut timer = Timer::new(bench, &stack);
     timer.times.push(("`basalt init`".to_owned(), init));

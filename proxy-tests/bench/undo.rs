@@ -72,14 +72,14 @@ fn measure_job(server: &Postgres, schema: &str, sql: &str, rows: u64) -> [f64; 5
         assert_eq!(
             mcp.ask("preview_revert", &json!({"runId": run}))["rows"],
             rows
-        )
+        );
     });
     let mut revert = json!(null);
     let prepare = milliseconds(|| {
         revert = mcp.ask(
             "request_revert",
             &json!({"runId": run, "intent": "benchmark"}),
-        )
+        );
     });
     let id = text(&revert["revertId"]);
     passkey.approve(&mut direct, id.parse().unwrap());

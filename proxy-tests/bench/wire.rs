@@ -109,7 +109,7 @@ fn measure_writes(bench: &Bench, urls: &Urls) {
         milliseconds(|| {
             application.run(&format!(
                 "update {table} set abalance = abalance + 1 where aid > 900000"
-            ))
+            ));
         })
     };
     bench.compare(

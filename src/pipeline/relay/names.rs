@@ -132,21 +132,21 @@ fn significant(name: &[u8]) -> &[u8] {
 mod tests {
     use super::*;
 
-    fn found(names: &Names<u32>, name: &[u8], segment: u64) -> Option<Option<u32>> {
+    fn found(names: &Names<u32>, name: &[u8], segment: u64) -> Result<Option<u32>, &'static str> {
         names
             .find(name, segment)
-            .ok()
             .map(|value| value.as_deref().copied())
+            .map_err(|_| "unsettled")
     }
 
     #[test]
     fn a_proposal_is_usable_only_in_its_own_segment() {
         let mut names = Names::default();
         names.propose(b"s", 1, Arc::new(1));
-        assert_eq!(found(&names, b"s", 1), Some(Some(1)));
-        assert_eq!(found(&names, b"s", 2), None);
+        assert_eq!(found(&names, b"s", 1), Ok(Some(1)));
+        assert_eq!(found(&names, b"s", 2), Err("unsettled"));
         names.confirm();
-        assert_eq!(found(&names, b"s", 2), Some(Some(1)));
+        assert_eq!(found(&names, b"s", 2), Ok(Some(1)));
     }
 
     #[test]
@@ -156,7 +156,7 @@ mod tests {
         names.propose(b"s", 1, Arc::new(2));
         names.confirm();
         names.withdraw();
-        assert_eq!(found(&names, b"s", 2), Some(Some(1)));
+        assert_eq!(found(&names, b"s", 2), Ok(Some(1)));
     }
 
     #[test]
@@ -164,7 +164,7 @@ mod tests {
         let mut names = Names::default();
         names.propose(&[b'a'; 70], 1, Arc::new(1));
         names.confirm();
-        assert_eq!(found(&names, &[b'a'; 63], 2), Some(Some(1)));
-        assert_eq!(found(&names, &[b'a'; 62], 2), Some(None));
+        assert_eq!(found(&names, &[b'a'; 63], 2), Ok(Some(1)));
+        assert_eq!(found(&names, &[b'a'; 62], 2), Ok(None));
     }
 }
