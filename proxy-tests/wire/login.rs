@@ -146,7 +146,8 @@ fn serving_tls() -> (Stack, std::path::PathBuf) {
 #[test]
 fn libpq_verifies_the_certificate_and_binds_the_channel() {
     let (stack, certificate) = serving_tls();
-    let url = stack.wire_url();
+    // libpq 14 matches only names in a certificate, not addresses.
+    let url = stack.wire_url().replace("127.0.0.1", "localhost");
     let base = url.split('?').next().unwrap();
     let url = format!(
         "{base}?sslmode=verify-full&channel_binding=require&sslrootcert={}",
