@@ -188,3 +188,26 @@ fn the_applications_migrations_go_through_and_the_engine_follows() {
     stack.init("");
     assert_eq!(codes(&status(&stack)), [""; 0]);
 }
+
+#[test]
+fn one_disabled_trigger_among_many_partitions_stops_a_cascade() {
+    let stack = Stack::installed(
+        "create table accounts (id int primary key);
+         create table events (account int primary key references accounts on update cascade) partition by list (account);
+         do $$ begin
+           for n in 1..120 loop execute format('create table events_%s partition of events for values in (%1$s, -%1$s)', n); end loop;
+         end $$;
+         create table other (id int primary key);
+         insert into accounts values (1), (2), (3);
+         insert into events values (1), (2), (3)",
+        "--write accounts,other",
+    );
+    let (mut agent, mut admin) = (writer(&stack), stack.admin());
+    agent.run("update accounts set id = -1 where id = 1");
+    admin.run("alter table other disable trigger user");
+    agent.run("update accounts set id = -2 where id = 2");
+    admin.run("alter table other enable trigger user; alter table events_3 disable trigger user");
+    let refusal = agent.fails("update accounts set id = -3 where id = 3");
+    assert_has(&refusal.message, "would reach public.events");
+    assert_eq!(recorded_rows(&stack), "4");
+}

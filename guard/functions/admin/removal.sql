@@ -2,7 +2,7 @@
 
 -- For these roles or, given null, for every agent that this database has had.
 create or replace function basalt_guard.traces(role_names name[]) returns jsonb
-language sql stable set search_path = pg_catalog, pg_temp as $$
+language sql stable set search_path = pg_catalog, pg_temp set jit = off as $$
   with agent as (
     select oid, rolname from pg_roles
     where rolname = any (coalesce(role_names, array(select role_name from basalt_guard.agents)))

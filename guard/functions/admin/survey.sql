@@ -6,8 +6,10 @@ language sql immutable as $$
     and not pg_catalog.starts_with(schema_name, 'pg_')
 $$;
 
+-- Plans are made once and pinned to indexes: right after a big migration the catalogue's statistics are stale.
 create or replace function basalt_guard.survey(agent_role regrole) returns json
-language sql stable set search_path = pg_catalog, pg_temp set jit = off as $$
+language sql stable
+set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
   select coalesce(json_agg(json_build_object(
     'oid', c.oid::bigint,
     'schema', n.nspname,
@@ -66,19 +68,6 @@ begin
     ) order by a.attnum), '[]')
     from pg_attribute a
     where a.attrelid = relation and a.attnum > 0 and not a.attisdropped);
-end
-$$;
-
--- A function, because right after a big migration the catalogue's statistics are stale, and a join
--- then reads all of pg_depend for each table.
-create or replace function basalt_guard.relations_used_by(catalogue regclass, object_id oid)
-returns table (relation_id oid, column_number integer)
-language plpgsql stable set search_path = pg_catalog, pg_temp as $$
-begin
-  return query
-  select refobjid, refobjsubid
-  from (select * from pg_depend where classid = catalogue and objid = object_id offset 0) used
-  where refclassid = 'pg_class'::regclass;
 end
 $$;
 

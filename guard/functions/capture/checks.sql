@@ -93,7 +93,8 @@ begin
   loop
     perform basalt_guard.require_guarded(child);
     -- Postgres runs a cascade, and the triggers that it fires, as the table's owner but on the agent's search path.
-    if basalt_guard.has_application_triggers(array[child]) then
+    -- The triggers are looked for last, since that visits every partition.
+    if basalt_guard.agent_object() is not null and basalt_guard.has_application_triggers(array[child]) then
       perform basalt_guard.require_no_agent_objects(format('a cascade into %s', child::regclass));
     end if;
   end loop;

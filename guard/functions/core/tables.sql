@@ -1,4 +1,7 @@
 -- Which tables are guarded, and which tables a write can reach.
+--
+-- Plans are pinned to indexes. After a big migration, and while `init` adds its triggers, the catalogue's
+-- statistics say that it is small, and a plan that believes them reads all of it for each table.
 
 -- Triggers fire in the order of their names. This one sorts before foreign keys' and the application's,
 -- and differs from table to table so that ATTACH PARTITION finds no clash.
@@ -8,19 +11,22 @@ language sql immutable as $$
 $$;
 
 create or replace function basalt_guard.qualified_name(relation regclass) returns text
-language sql stable set search_path = pg_catalog, pg_temp set quote_all_identifiers = off as $$
-  select format('%I.%I', n.nspname, c.relname)
-  from pg_class c join pg_namespace n on n.oid = c.relnamespace where c.oid = relation
+language plpgsql stable set search_path = pg_catalog, pg_temp set quote_all_identifiers = off set enable_seqscan = off set jit = off as $$
+begin
+  return (
+    select format('%I.%I', n.nspname, c.relname)
+    from pg_class c join pg_namespace n on n.oid = c.relnamespace where c.oid = relation);
+end
 $$;
 
 -- The trigger is the proof: the number of a dropped table may have gone to another.
 create or replace function basalt_guard.relation_of(table_id integer) returns regclass
-language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
 begin
   return (
     select g.relation from basalt_guard.guarded_tables g
-    join pg_trigger t on t.tgrelid = g.relation and t.tgname = basalt_guard.trigger_name(g.id)
-    where g.id = table_id);
+    where g.id = table_id and exists (
+      select from pg_trigger t where t.tgrelid = g.relation and t.tgname = basalt_guard.trigger_name(g.id) offset 0));
 end
 $$;
 
@@ -34,7 +40,7 @@ end
 $$;
 
 create or replace function basalt_guard.table_id_of(relation regclass) returns integer
-language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
 begin
   return (
     select substring(t.tgname from '[0-9]+$')::integer from pg_trigger t
@@ -59,28 +65,38 @@ $$;
 -- The tables and partitions whose rows a statement on these relations can change by itself.
 -- With `cascading`, also all that foreign keys carry the change on to.
 create or replace function basalt_guard.tables_behind(relations oid[], cascading boolean) returns setof oid
-language plpgsql stable set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
+language plpgsql stable
+set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+  cascades constant oid[] := basalt_guard.cascade_functions('UPDATE') || basalt_guard.cascade_functions('DELETE');
 begin
+  -- Each OFFSET keeps a look-up for one relation from becoming a join with the whole catalogue.
   return query
-  with recursive reached (relid) as (
-    select unnest(relations)
+  with recursive reached (relid, kind, has_heirs) as (
+    select c.* from unnest(relations) named (relid),
+      lateral (select c.oid, c.relkind, c.relhassubclass from pg_class c where c.oid = named.relid offset 0) c
     union
-    select next.relid from reached, lateral (
-      select i.inhrelid from pg_inherits i where i.inhparent = reached.relid
+    select c.* from reached, lateral (
+      select i.inhrelid from pg_inherits i where reached.has_heirs and i.inhparent = reached.relid
       union all
-      select d.refobjid from pg_rewrite w
-      join pg_class v on v.oid = w.ev_class and v.relkind = 'v'
-      join pg_depend d on d.classid = 'pg_rewrite'::regclass and d.objid = w.oid and d.refclassid = 'pg_class'::regclass
-      where w.ev_class = reached.relid
+      select d.relation_id from pg_rewrite w, basalt_guard.relations_used_by('pg_rewrite', w.oid) d
+      where reached.kind = 'v' and w.ev_class = reached.relid
       union all
-      select t.tgconstrrelid from pg_trigger t
-      where cascading and t.tgrelid = reached.relid
-        and t.tgfoid = any (basalt_guard.cascade_functions('UPDATE') || basalt_guard.cascade_functions('DELETE'))
-    ) next (relid)
+      select t.tgconstrrelid from pg_trigger t where cascading and t.tgrelid = reached.relid and t.tgfoid = any (cascades)
+      offset 0
+    ) next (relid),
+      lateral (select c.oid, c.relkind, c.relhassubclass from pg_class c where c.oid = next.relid offset 0) c
   )
-  select reached.relid from reached
-  where (select c.relkind from pg_class c where c.oid = reached.relid) in ('r', 'p', 'f');
+  select reached.relid from reached where reached.kind in ('r', 'p', 'f');
 end
+$$;
+
+create or replace function basalt_guard.relations_used_by(catalogue regclass, object_id oid)
+returns table (relation_id oid, column_number integer)
+language sql stable as $$
+  select refobjid, refobjsubid
+  from (select * from pg_depend where classid = catalogue and objid = object_id offset 0) used
+  where refclassid = 'pg_class'::regclass
 $$;
 
 -- The functions with which Postgres changes the rows that refer to an updated or deleted one.
@@ -99,29 +115,57 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
   from basalt_guard.tables_behind(relations::oid[], true) relid
 $$;
 
--- ENABLE TRIGGER ALL leaves a trigger on, but no longer ALWAYS.
+-- Whether a trigger fires. ENABLE TRIGGER ALL leaves it on, but no longer ALWAYS.
+create or replace function basalt_guard.fires(enabled "char") returns boolean
+language sql stable as $$
+  select enabled = 'A' or enabled = 'O' and current_setting('session_replication_role') <> 'replica'
+$$;
+
+create or replace function basalt_guard.working_triggers(relid oid) returns setof oid
+language sql stable as $$
+  select t.oid from pg_trigger t
+  where t.tgrelid = relid and t.tgfoid = 'basalt_guard.capture'::regproc and basalt_guard.fires(t.tgenabled) offset 0
+$$;
+
 create or replace function basalt_guard.has_working_trigger(relid oid) returns boolean
 language plpgsql stable set enable_seqscan = off as $$
 begin
-  return exists (
-    select from pg_trigger t
-    where t.tgrelid = relid and t.tgfoid = 'basalt_guard.capture'::regproc
-      and (t.tgenabled = 'A' or t.tgenabled = 'O' and current_setting('session_replication_role') <> 'replica'));
+  return exists (select from basalt_guard.working_triggers(relid));
 end
 $$;
 
 create or replace function basalt_guard.is_guarded(relation regclass) returns boolean
-language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+language plpgsql stable
+set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+declare
+  many_partitions constant integer := 100;
 begin
+  -- A partition's copy of the trigger can be turned off but not dropped, and one pass over all
+  -- triggers costs less than a look-up for each of many partitions.
+  if pg_partition_root(relation) is not null
+    and exists (select from pg_inherits i where i.inhparent = relation offset many_partitions)
+  then
+    if basalt_guard.has_working_trigger(relation) and basalt_guard.all_triggers_fire() then
+      return true;
+    end if;
+  end if;
   return (
-    select coalesce(bool_and(basalt_guard.has_working_trigger(relid)), false)
+    select coalesce(bool_and(exists (select from basalt_guard.working_triggers(relid))), false)
     from basalt_guard.tables_behind(array[relation::oid], false) relid);
+end
+$$;
+
+create or replace function basalt_guard.all_triggers_fire() returns boolean
+language plpgsql stable set enable_seqscan = on as $$
+begin
+  return not exists (
+    select from pg_trigger t where not basalt_guard.fires(t.tgenabled) and t.tgfoid = 'basalt_guard.capture'::regproc);
 end
 $$;
 
 -- Every table or partition whose rows the role can change, cascades included.
 create or replace function basalt_guard.changeable_tables(role_name name) returns setof oid
-language sql stable set search_path = pg_catalog, pg_temp as $$
+language sql stable set search_path = pg_catalog, pg_temp set enable_seqscan = on as $$
   select basalt_guard.tables_behind(array(
     select c.oid from pg_class c
     where c.relkind in ('r', 'p', 'v', 'f') and c.relpersistence <> 't' and c.relnamespace <> 'pg_catalog'::regnamespace
@@ -130,14 +174,14 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
 $$;
 
 create or replace function basalt_guard.unguarded_tables(role_name name) returns setof regclass
-language sql stable set search_path = pg_catalog, pg_temp as $$
+language sql stable set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
   select distinct coalesce(pg_partition_root(relid), relid::regclass)
-  from basalt_guard.changeable_tables(role_name) relid where not basalt_guard.has_working_trigger(relid)
+  from basalt_guard.changeable_tables(role_name) relid where not exists (select from basalt_guard.working_triggers(relid))
 $$;
 
 -- Takes no lock on a table that is already guarded.
 create or replace function basalt_guard.guard_table(relation regclass) returns integer
-language plpgsql set search_path = pg_catalog, pg_temp as $$
+language plpgsql set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
 declare
   root constant regclass := coalesce(pg_partition_root(relation), relation);
   table_id integer := basalt_guard.table_id_of(root);

@@ -2,19 +2,28 @@
 
 -- Code of the agent's that an application trigger could find by name, and so run with its owner's rights.
 -- Another connection's temporary objects are out of reach.
-create or replace function basalt_guard.require_no_agent_objects(doing text) returns void
+create or replace function basalt_guard.agent_object() returns text
 language plpgsql stable set search_path = pg_catalog, pg_temp as $$
 declare
   owned text;
 begin
-  select o.type || ' ' || o.identity into owned
+  select concat(o.type, ' ', o.identity) into owned
   from pg_shdepend d, pg_identify_object(d.classid, d.objid, 0) o
   where d.refclassid = 'pg_authid'::regclass and d.deptype = 'o'
     and d.refobjid in (select r.oid from pg_roles r where r.rolname in (session_user, basalt_guard.agent_role()))
     and d.dbid = (select b.oid from pg_database b where b.datname = current_database())
     and (o.schema !~ '^"?pg_temp_' or btrim(o.schema, '"') = (select n.nspname from pg_namespace n where n.oid = pg_my_temp_schema()))
   limit 1;
-  if found then
+  return owned;
+end
+$$;
+
+create or replace function basalt_guard.require_no_agent_objects(doing text) returns void
+language plpgsql stable set search_path = pg_catalog, pg_temp as $$
+declare
+  owned constant text := basalt_guard.agent_object();
+begin
+  if owned is not null then
     perform basalt_guard.refuse('STATEMENT_REFUSED/NOT_ALLOWED',
       format('%s runs triggers with their owner''s rights, so the agent may own no object; drop %s', doing, owned));
   end if;

@@ -47,6 +47,7 @@ create table basalt_guard.guarded_tables (
   name text not null,
   volatile_columns text[] not null default '{}'
 );
+create index guarded_tables_by_relation on basalt_guard.guarded_tables (relation);
 
 -- A null threshold is the agent's own.
 create table basalt_guard.table_policies (
