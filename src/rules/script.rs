@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use pg_query::protobuf::Token as Lexeme;
+use pg_query::protobuf::{KeywordKind, Token as Lexeme};
 
 use super::{Mode, SearchPath};
 use crate::problem::{Cause, Problem};
 
 const WIRE_SQL_BYTES: usize = 1 << 20;
+const WIRE_STATEMENTS: usize = 25_000;
 const TOOL_SQL_CHARS: usize = 16_384;
 /// Longest part of a parser's message that is passed on; it can quote the whole statement.
 const MESSAGE_BYTES: usize = 200;
@@ -57,11 +58,17 @@ pub(super) struct Token {
     pub start: usize,
     pub end: usize,
     lexeme: i32,
+    keyword_kind: i32,
 }
 
 impl Token {
     pub fn is(self, lexeme: Lexeme) -> bool {
         self.lexeme == lexeme as i32
+    }
+
+    /// Whether it is a keyword that cannot name a column.
+    pub fn is_reserved(self) -> bool {
+        self.keyword_kind >= KeywordKind::TypeFuncNameKeyword as i32
     }
 
     /// A stand-in for the literals that a shape sets aside. No token starts with one of these.
@@ -94,6 +101,9 @@ impl<'a> Script<'a> {
         check_size(sql, mode)?;
         let script = Self::split(sql)?;
         match (mode, script.parts.len()) {
+            (Mode::Wire, count) if count > WIRE_STATEMENTS => Err(Problem::invalid(format!(
+                "the string holds {count} statements; the limit is {WIRE_STATEMENTS}"
+            ))),
             (Mode::Wire, _) | (_, 1) => Ok(script),
             (_, 0) => Err(Problem::new(Cause::ParseError).saying("the statement is empty")),
             (_, count) => Err(Problem::new(Cause::MultipleStatements)
@@ -126,6 +136,7 @@ impl<'a> Script<'a> {
                     start,
                     end,
                     lexeme: scanned.token,
+                    keyword_kind: scanned.keyword_kind,
                 },
                 &mut open,
             );
@@ -134,7 +145,7 @@ impl<'a> Script<'a> {
         Ok(script)
     }
 
-    fn take(&mut self, token: Token, open: &mut Option<Part<'a>>) {
+    fn take(&mut self, mut token: Token, open: &mut Option<Part<'a>>) {
         // CREATE can hold semicolons of its own. It is refused, so what follows need not be cut.
         let in_create = || {
             open.as_ref()
@@ -156,6 +167,12 @@ impl<'a> Script<'a> {
                 .intent
                 .or_else(|| intent_of(&self.sql[token.start..token.end]));
         } else {
+            // The string in `U&"a!0062" UESCAPE '!'` decides what the name is, so it is no literal.
+            if token.is(Lexeme::Sconst)
+                && self.tokens.last().is_some_and(|it| it.is(Lexeme::Uescape))
+            {
+                token.lexeme = Lexeme::Uescape as i32;
+            }
             self.tokens.push(token);
             part.tokens.end += 1;
         }

@@ -232,6 +232,8 @@ fn a_shape_ignores_only_literals_comments_and_spacing() {
         "select \"a  b\"",
         "select U&\"a\"",
         "select U&\"b\"",
+        "select U&\"a!0062\" uescape /* c */ '!'",
+        "select U&\"a!0062\" uescape /* c */ '?'",
         "select 1 < = 2",
         "select 1 <= 2",
     ];
