@@ -2,11 +2,10 @@
 
 use std::fmt::{self, Write as _};
 
+use pg_query::NodeEnum;
 use pg_query::protobuf::{DeclareCursorStmt, SelectStmt};
-use pg_query::{NodeEnum, ParserOptions};
 
 use super::rewrite::Rewrite;
-use super::script::syntax_error;
 use super::verdict::Basis;
 use super::walk::{QueryId, Walk};
 use super::{
@@ -48,21 +47,16 @@ pub fn judge(
     path: &SearchPath,
 ) -> Result<Verdict, Box<Refused>> {
     let script = Script::split(sql)?;
-    script
-        .pieces()
-        .try_for_each(|piece| super::size::check(piece.tokens))?;
-    let tree =
-        pg_query::parse(sql, ParserOptions::DEFAULT).map_err(|error| syntax_error(&error))?;
+    let mut pieces = script.pieces();
+    let empty = || Problem::new(Cause::ParseError).saying("the statement is empty");
+    let piece = pieces.next().ok_or_else(empty)?;
+    let tree = super::size::parse(&piece)?;
     let statement = tree
         .protobuf
         .stmts
         .first()
-        .and_then(|raw| raw.stmt.as_ref()?.node.as_ref());
-    let (Some(piece), Some(statement)) = (script.pieces().next(), statement) else {
-        return Err(Problem::new(Cause::ParseError)
-            .saying("the statement is empty")
-            .into());
-    };
+        .and_then(|raw| raw.stmt.as_ref()?.node.as_ref())
+        .ok_or_else(empty)?;
     let verdict = decide(statement, &piece, Walk::new(catalog, path, mode)).map_err(|problem| {
         Box::new(Refused {
             problem,
@@ -70,7 +64,7 @@ pub fn judge(
             intent: None,
         })
     })?;
-    if tree.protobuf.stmts.len() > 1 {
+    if tree.protobuf.stmts.len() > 1 || pieces.next().is_some() {
         return Err(Problem::new(Cause::MultipleStatements).into());
     }
     Ok(verdict)

@@ -7,6 +7,7 @@
 mod catalog;
 mod functions;
 mod judge;
+mod repeats;
 mod rewrite;
 mod script;
 mod search_path;
@@ -23,6 +24,7 @@ pub use catalog::{Catalog, Column, Policy, Relation};
 pub use judge::{PARSER_STACK_BYTES, judge};
 pub use script::{Piece, Script, starts_as_query, utf8};
 pub use search_path::{SearchPath, identifiers};
+pub use size::is_light;
 pub use statement::Statement;
 pub use verdict::{Argument, Assignment, Kind, Mode, Op, Refused, Tracked, Verdict, Write};
 

@@ -4,12 +4,15 @@
 //! `SET (a, b) = source`, and these can nest, so a few kilobytes of SQL could fill any memory.
 
 use pg_query::protobuf::Token as Lexeme;
+use pg_query::{ParseResult, ParserOptions};
 
-use super::script::Token;
+use super::repeats::thin;
+use super::script::{Piece, Token, syntax_error};
 use crate::problem::{Cause, Problem};
 
-/// A literal counts 1 and takes about a kilobyte, so this bounds a tree to about 500 MB.
-const TREE_WEIGHT: usize = 500_000;
+/// A literal counts 1 and takes up to 1.5 KB, so this bounds a tree to 150 MB.
+const TREE_WEIGHT: usize = 100_000;
+const LIGHT_WEIGHT: usize = 5_000;
 /// A name, keyword or operator brings lists with it.
 const WORD_WEIGHT: usize = 5;
 
@@ -23,7 +26,23 @@ struct Group {
     may_name_columns: bool,
 }
 
-pub fn check(tokens: &[Token]) -> Result<(), Problem> {
+/// The tree of a statement without its repeats.
+pub fn parse(piece: &Piece) -> Result<ParseResult, Problem> {
+    let thinned = thin(piece);
+    if !weighs_at_most(TREE_WEIGHT, &thinned.tokens) {
+        return Err(Problem::new(Cause::ParseError).saying(
+            "the statement has too many parts to check; send values as arrays, or in batches",
+        ));
+    }
+    pg_query::parse(&thinned.sql, ParserOptions::DEFAULT).map_err(|error| syntax_error(&error))
+}
+
+/// Whether the statement's tree is sure to be small.
+pub fn is_light(piece: &Piece) -> bool {
+    weighs_at_most(LIGHT_WEIGHT, piece.tokens)
+}
+
+fn weighs_at_most(limit: usize, tokens: &[Token]) -> bool {
     let mut outer = Vec::new();
     let mut group = Group {
         copies: 1,
@@ -34,10 +53,8 @@ pub fn check(tokens: &[Token]) -> Result<(), Problem> {
     let (mut total, mut after_set) = (0_usize, false);
     for (index, token) in tokens.iter().enumerate() {
         total = total.saturating_add(group.entry_copies.saturating_mul(weight(*token)));
-        if total > TREE_WEIGHT {
-            return Err(Problem::new(Cause::ParseError).saying(
-                "the statement has too many parts to check; send values as arrays, or in batches",
-            ));
+        if total > limit {
+            return false;
         }
         let follows = |lexeme| index > 0 && tokens[index - 1].is(lexeme);
         after_set |= token.is(Lexeme::Set);
@@ -72,7 +89,7 @@ pub fn check(tokens: &[Token]) -> Result<(), Problem> {
             group.entry_copies = group.copies;
         }
     }
-    Ok(())
+    true
 }
 
 fn weight(token: Token) -> usize {

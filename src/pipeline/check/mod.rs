@@ -7,12 +7,18 @@ mod watch;
 
 use std::sync::Arc;
 
+use tokio::sync::Mutex;
+
 pub use self::verdicts::{Verdicts, may_change_with_catalog};
 pub use self::watch::settle;
 use self::watch::{Age, Watch};
 use super::Agent;
 use crate::problem::{Cause, Channel, Notice, Problem};
 use crate::rules::{Catalog, Mode, Refused, Script, SearchPath, Statement, Verdict};
+
+/// Tokens take up to 60 times the room of their text, so longer strings are checked one at a time.
+const LONG_SQL_BYTES: usize = 64 << 10;
+static LONG_SQL: Mutex<()> = Mutex::const_new(());
 
 #[derive(Default)]
 pub struct Checker {
@@ -29,6 +35,13 @@ impl Checker {
         mode: Mode,
         path: &SearchPath,
     ) -> Result<Vec<Statement>, Box<Refused>> {
+        let _turn = if sql.len() > LONG_SQL_BYTES {
+            // A database that does not answer must not keep the turn from other agents.
+            self.watch.view(&agent.guard, Age::Recent).await?;
+            Some(LONG_SQL.lock().await)
+        } else {
+            None
+        };
         let script = Script::scan(sql, mode)?;
         let mut view = self.watch.view(&agent.guard, Age::Recent).await?;
         let mut outcome = view.verdicts.check(&script, mode, path).await;

@@ -11,28 +11,39 @@ use std::sync::{Arc, LazyLock};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::problem::Problem;
-use crate::rules::{self, Catalog, Mode, Refused, SearchPath, Verdict};
+use crate::rules::{self, Catalog, Mode, Piece, Refused, SearchPath, Verdict};
 
-/// With at least two, one long statement does not make the others wait.
+/// For light statements. With at least two, one does not make the others wait.
 const THREADS: std::ops::RangeInclusive<usize> = 2..=4;
 
-static PARSERS: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
+static LIGHT: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
     let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-    Builder::new_current_thread()
-        .thread_name("basalt-parser")
-        .thread_stack_size(rules::PARSER_STACK_BYTES)
-        .max_blocking_threads(cores.clamp(*THREADS.start(), *THREADS.end()))
-        .build()
+    parsers(cores.clamp(*THREADS.start(), *THREADS.end()))
 });
+/// One thread, so that there is one large tree at a time, and each reuses the memory of the last.
+static HEAVY: LazyLock<io::Result<Runtime>> = LazyLock::new(|| parsers(1));
 
 pub async fn judge(
-    sql: &str,
+    piece: &Piece<'_>,
     mode: Mode,
     catalog: &Arc<Catalog>,
     path: &SearchPath,
 ) -> Result<Verdict, Box<Refused>> {
-    let parsers = PARSERS.as_ref().map_err(Problem::internal)?;
-    let (sql, catalog, path) = (sql.to_owned(), catalog.clone(), path.clone());
+    let parsers = if rules::is_light(piece) {
+        &LIGHT
+    } else {
+        &HEAVY
+    };
+    let parsers = parsers.as_ref().map_err(Problem::internal)?;
+    let (sql, catalog, path) = (piece.sql.to_owned(), catalog.clone(), path.clone());
     let job = parsers.spawn_blocking(move || rules::judge(&sql, mode, &catalog, &path));
     job.await.map_err(Problem::internal)?
+}
+
+fn parsers(threads: usize) -> io::Result<Runtime> {
+    Builder::new_current_thread()
+        .thread_name("basalt-parser")
+        .thread_stack_size(rules::PARSER_STACK_BYTES)
+        .max_blocking_threads(threads)
+        .build()
 }

@@ -6,10 +6,12 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
 use super::parser;
-use crate::problem::Cause;
+use crate::problem::{Cause, Problem};
 use crate::rules::{Catalog, Mode, Refused, Script, SearchPath, Statement, Verdict};
 
 const CACHE_BYTES: u64 = 16 << 20;
+/// Of one string. Each short `SELECT *` in it can grow by a table's whole list of columns.
+const REWRITTEN_BYTES: usize = 8 << 20;
 const EXPECTED_SHAPES: usize = 512;
 
 pub type Outcome = Result<Vec<Statement>, Box<Refused>>;
@@ -39,6 +41,7 @@ impl Verdicts {
     pub async fn check(&self, script: &Script<'_>, mode: Mode, path: &SearchPath) -> Outcome {
         let pieces = script.pieces();
         let mut statements = Vec::with_capacity(pieces.len());
+        let mut bytes = 0;
         for piece in pieces {
             let shape = piece.shape(mode, path);
             let verdict = if let Some(known) = self
@@ -48,7 +51,7 @@ impl Verdicts {
             {
                 known
             } else {
-                let judged = parser::judge(piece.sql, mode, &self.catalog, path).await;
+                let judged = parser::judge(&piece, mode, &self.catalog, path).await;
                 let verdict = Arc::new(judged.map_err(|mut refused| {
                     refused.intent = piece.recordable_intent();
                     refused
@@ -56,7 +59,15 @@ impl Verdicts {
                 self.by_shape.insert(shape, verdict.clone());
                 verdict
             };
-            statements.push(Statement::new(&piece, verdict)?);
+            let statement = Statement::new(&piece, verdict)?;
+            bytes += statement.text().len();
+            if bytes > REWRITTEN_BYTES {
+                return Err(Problem::invalid(format!(
+                    "with their columns spelled out the statements are over {REWRITTEN_BYTES} bytes; send fewer at once"
+                ))
+                .into());
+            }
+            statements.push(statement);
         }
         Ok(statements)
     }
