@@ -115,6 +115,7 @@ fn an_upgraded_guard_equals_a_fresh_one_and_keeps_its_records() {
     );
     let history = mcp.call("run_history", json!({"runId": run_id, "sort": "id"}));
     assert_eq!(history["items"][0]["changeId"], applied["changeId"]);
+    crate::calls::trust_keys(&stack);
     later.run(&stack, "verify").ok();
 
     let fresh = Stack::new(CRM);

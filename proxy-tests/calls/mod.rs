@@ -15,6 +15,20 @@ pub fn enrol(stack: &Stack) -> Authenticator {
     Authenticator::enrol(&mut stack.admin(), &stack.origin())
 }
 
+/// As a person does with keys that were enrolled on another computer.
+pub fn trust_keys(stack: &Stack) {
+    for key in stack
+        .cli("passkey list --json")
+        .ok()
+        .json()
+        .as_array()
+        .unwrap()
+    {
+        let words = format!("passkey trust {}", text(&key["fingerprint"]));
+        stack.cli(&words).ok();
+    }
+}
+
 pub fn approve(stack: &Stack, key: &Authenticator, id: &str) {
     // Past any pooler, which the authenticator's prepared statements could not cross.
     let server: postgres::Config = stack.database.superuser_url().parse().unwrap();

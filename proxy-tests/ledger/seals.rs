@@ -67,3 +67,19 @@ fn a_write_that_commits_after_a_later_one_is_still_sealed() {
         .run("delete from basalt_guard.changes where intent like 'Slow%'");
     assert!(stack.cli("verify").failed().text().contains("was removed"));
 }
+
+#[test]
+fn a_writer_that_seals_inside_its_transaction_hides_nothing() {
+    let stack = Stack::installed(crate::harness::CRM, crate::harness::CRM_GRANTS);
+    let mut sly = stack.direct();
+    sly.run("begin; /* intent: First */ update leads set score = 1 where id = 1");
+    stack.admin().run("update leads set score = 1 where id = 2");
+    sly.run("select basalt.seal(null)");
+    sly.run("/* intent: Second */ update leads set score = 1 where id = 3");
+    sly.run("commit");
+    stack.cli("verify").ok();
+    stack
+        .admin()
+        .run("delete from basalt_guard.changes where intent = 'Second'");
+    assert!(stack.cli("verify").failed().text().contains("was removed"));
+}

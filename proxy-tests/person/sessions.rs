@@ -125,6 +125,7 @@ fn one_touch_signs_in_for_all_agents_and_approves_holds_of_several() {
         each(&stack.cli("pending --json").ok().json(), "status"),
         ["PENDING", "SIGNED", "SIGNED"]
     );
+    crate::calls::trust_keys(&stack);
     assert_eq!(
         stack
             .cli("verify")

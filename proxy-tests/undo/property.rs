@@ -159,6 +159,8 @@ impl World {
         {
             Ok(preview) => {
                 assert_eq!(self.scene.undo(run)["rows"], preview["rows"]);
+                let misjudged = "select count(*) from basalt_guard.requests r where basalt_guard.has_other_contents(r) and purpose = 'UNDO'";
+                assert_eq!(self.scene.app.value(misjudged), "0", "{}", self.story);
                 Some(preview)
             }
             Err(error) => {

@@ -78,6 +78,10 @@ impl Home {
         self.0.join("keys")
     }
 
+    pub fn known_keys_dir(&self) -> PathBuf {
+        self.0.join("known-keys")
+    }
+
     pub fn settings_file(&self) -> PathBuf {
         self.0.join("config.toml")
     }

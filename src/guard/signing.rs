@@ -1,5 +1,7 @@
 //! Typed calls to the guard's requests, signatures and keys.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -112,8 +114,8 @@ pub struct SignedRequest {
     pub purpose: Purpose,
     pub install_id: Uuid,
     pub subject_hash: String,
-    /// Of the hold or allowance as it is stored today, until its values are pruned.
-    pub subject_hash_now: Option<String>,
+    /// The hold, undo or allowance is gone or no longer has that hash, and retention is not why.
+    pub has_other_contents: bool,
     pub expires_at: Timestamp,
     pub key_id: Uuid,
     pub digests: Vec<Base64>,
@@ -209,9 +211,14 @@ pub async fn keys(guard: &Guard) -> Result<Vec<Key>> {
 
 /// The next page after an id; empty at the end.
 pub async fn signed_requests(guard: &Guard, after: Option<Uuid>) -> Result<Vec<SignedRequest>> {
-    guard
-        .call("select basalt.signatures($1, 500)", &[&after])
-        .await
+    let sql = "select basalt.signatures($1, 500)";
+    guard.call_within(Duration::ZERO, sql, &[&after]).await
+}
+
+/// The first changes that were applied under a request which is gone or unsigned.
+pub async fn unsigned_changes(guard: &Guard) -> Result<Vec<Uuid>> {
+    let sql = "select basalt.unsigned_changes()";
+    guard.call_within(Duration::ZERO, sql, &[]).await
 }
 
 pub async fn open_sign_in(guard: &Guard, origin: &str) -> Result<Uuid> {

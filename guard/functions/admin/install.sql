@@ -35,3 +35,13 @@ begin
   on conflict (only_row) do update set fingerprint = excluded.fingerprint;
 end
 $$;
+
+-- The DDL that the triggers on the application's tables should have, for `basalt verify` to compare.
+create or replace function basalt.wanted_triggers() returns jsonb
+language sql stable security definer set search_path = pg_catalog, pg_temp as $$
+  select to_jsonb(coalesce(string_agg(format('%s; alter table %s enable always trigger %I;',
+    basalt_guard.trigger_sql(g.id, g.relation), g.relation, t.tgname), ''), ''))
+  from basalt_guard.guarded_tables g
+  join pg_trigger t on t.tgrelid = g.relation and t.tgname = basalt_guard.trigger_name(g.id)
+  where basalt_guard.current_agent() is not null
+$$;

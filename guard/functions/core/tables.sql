@@ -179,6 +179,15 @@ language sql stable set search_path = pg_catalog, pg_temp set enable_seqscan = o
   from basalt_guard.changeable_tables(role_name) relid where not exists (select from basalt_guard.working_triggers(relid))
 $$;
 
+-- The application's writes fail the first test and so never call a function.
+create or replace function basalt_guard.trigger_sql(table_id integer, root regclass) returns text
+language sql stable set search_path = pg_catalog, pg_temp as $$
+  select format(
+    'create trigger %I after insert or update or delete on %s for each row '
+    'when (session_user like %L and basalt_guard.count_row()) execute function basalt_guard.capture(%s)',
+    basalt_guard.trigger_name(table_id), root, E'basalt\\_agent\\_%', table_id)
+$$;
+
 -- Takes no lock on a table that is already guarded.
 create or replace function basalt_guard.guard_table(relation regclass) returns integer
 language plpgsql set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
@@ -189,11 +198,7 @@ declare
 begin
   if table_id is null then
     table_id := basalt_guard.register_table(root);
-    -- The application's writes fail the first test and so never call a function.
-    execute format(
-      'create trigger %I after insert or update or delete on %s for each row '
-      'when (session_user like %L and basalt_guard.count_row()) execute function basalt_guard.capture(%s)',
-      basalt_guard.trigger_name(table_id), root, E'basalt\\_agent\\_%', table_id);
+    execute basalt_guard.trigger_sql(table_id, root);
   end if;
   for part in select root union all select p.relid from pg_partition_tree(root) p loop
     if exists (

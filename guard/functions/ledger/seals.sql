@@ -62,7 +62,8 @@ declare
   seal basalt_guard.seals;
   ids uuid[];
 begin
-  if known is not null and not basalt_guard.chain_has(me, known)
+  -- A snapshot can count its own transaction as finished, so no seal would take what that wrote later.
+  if pg_current_xact_id_if_assigned() is not null or known is not null and not basalt_guard.chain_has(me, known)
     or not pg_try_advisory_xact_lock(hashtextextended('basalt.seal ' || me, 0))
   then
     return known;

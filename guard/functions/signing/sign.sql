@@ -67,24 +67,3 @@ begin
   return (select jsonb_agg(basalt_guard.request_json(r.id)) from unnest(requests) r);
 end
 $$;
-
--- A page of this agent's signed requests, with all that it takes to verify them elsewhere.
-create or replace function basalt.signatures(after uuid, page_size integer) returns jsonb
-language sql stable security definer set search_path = pg_catalog, pg_temp as $$
-  select coalesce(jsonb_agg(jsonb_build_object(
-    'id', r.id, 'purpose', r.purpose, 'installId', (select i.id from basalt_guard.install i),
-    'subjectHash', encode(r.subject_hash, 'hex'), 'expiresAt', r.expires_at, 'choice', r.choice, 'keyId', s.key_id,
-    'subjectHashNow', encode(basalt_guard.subject_hash(coalesce(
-      (select basalt_guard.hold_subject(h) from basalt_guard.holds h where h.id = r.id),
-      (select basalt_guard.allowance_subject(a) from basalt_guard.allowances a where a.id = r.id))), 'hex'),
-    'digests', array(select basalt_guard.to_base64url(digest) from unnest(s.digests) digest),
-    'authenticatorData', basalt_guard.to_base64url(s.authenticator_data),
-    'clientDataJson', basalt_guard.to_base64url(s.client_data),
-    'signature', basalt_guard.to_base64url(s.signature)) order by r.id), '[]')
-  from (
-    select * from basalt_guard.requests q
-    where q.agent = basalt_guard.current_agent() and q.signature_id is not null
-      and q.id > coalesce(after, '00000000-0000-0000-0000-000000000000')
-    order by q.id limit least(greatest(page_size, 1), 1000)
-  ) r join basalt_guard.signatures s on s.id = r.signature_id
-$$;

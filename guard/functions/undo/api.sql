@@ -39,8 +39,7 @@ begin
   revert := basalt_guard.undo_plan(revert);
   perform basalt_guard.undo_require_work(revert, work @> '{"offerOwnColumns": true}');
   revert.first_digest := revert.digest;
-  perform basalt_guard.open_request(revert.id, 'UNDO', revert.agent,
-    jsonb_build_object('intent', intent, 'scope', revert.scope, 'scopeId', revert.scope_id, 'plan', revert.digest),
+  perform basalt_guard.open_request(revert.id, 'UNDO', revert.agent, basalt_guard.revert_subject(revert),
     clock_timestamp() + interval '1 hour');
   perform basalt_guard.undo_store(revert);
   return basalt_guard.revert_summary(revert.id) || jsonb_build_object('pass', pass);

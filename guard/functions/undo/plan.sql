@@ -167,14 +167,21 @@ begin
 end
 $$;
 
--- A line's values follow from the row changes that it names, unless someone else wrote to the row.
--- Keyed, because it also covers what the agent may not read.
-create or replace function basalt_guard.undo_digest(revert_id uuid) returns text
+-- Leaves out what applying may change: a conflict that one of the `planned` lines meets later, and the
+-- columns that a line does not restore. Keyed, because it also covers what the agent may not read.
+create or replace function basalt_guard.undo_digest(revert_id uuid, planned int4multirange) returns text
 language sql stable as $$
-  select basalt_guard.keyed_hash(coalesce(string_agg(
-    concat(l.seqs, l.conflict, case when l.changed_places is not null then sha256(record_send((l.live, l.target))) end),
-    ' ' order by l.line), ''), 'undo plan')
+  select basalt_guard.keyed_hash(coalesce(encode(string_agg(sha256(record_send((
+    l.seqs, l.table_id, l.key, l.target_key, l.own_places, case when l.line <@ planned then '' else l.conflict end,
+    case when l.changed_places is not null then coalesce(basalt_guard.pick(l.live, l.own_places), l.live) end,
+    coalesce(basalt_guard.pick(l.target, l.own_places), l.target)))), '' order by l.line), 'base64'), ''), 'undo plan')
   from basalt_guard.revert_lines l where l.revert_id = undo_digest.revert_id
+$$;
+
+-- What the person signs.
+create or replace function basalt_guard.revert_subject(revert basalt_guard.reverts) returns jsonb
+language sql immutable as $$
+  select jsonb_build_object('intent', revert.intent, 'scope', revert.scope, 'scopeId', revert.scope_id, 'plan', revert.first_digest)
 $$;
 
 -- Writes the lines of `revert` and gives it back with their totals. Changes no guarded row.
@@ -208,7 +215,7 @@ begin
 
   revert.restorable := basalt_guard.line_count(revert.pending);
   revert.batched := revert.lines > 1000;
-  revert.digest := basalt_guard.undo_digest(revert.id);
+  revert.digest := basalt_guard.undo_digest(revert.id, revert.pending);
   revert.overview := basalt_guard.undo_overview(revert);
   return revert;
 end

@@ -64,7 +64,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
     tokio::select! {
         outcome = serve::serve(config, proxy, Some(pages), shutdown) => outcome?,
-        Err(error) = offer_passkey(&admin, &origin, enrolment) => return Err(error),
+        Err(error) = offer_passkey(&admin, home, &origin, enrolment) => return Err(error),
     }
     drop((admin, server, folder));
     eprintln!("The demo has stopped, and its data is gone.");
@@ -180,8 +180,13 @@ async fn add_agent(admin: &Admin, home: &Home) -> Result<()> {
 }
 
 /// A link lasts a quarter of an hour, so there is a new one until a passkey exists.
-async fn offer_passkey(admin: &Admin, origin: &str, mut enrolment: Enrolment) -> Result<()> {
-    while enrolment.admit(&admin.client).await.is_err() {
+async fn offer_passkey(
+    admin: &Admin,
+    home: &Home,
+    origin: &str,
+    mut enrolment: Enrolment,
+) -> Result<()> {
+    while enrolment.admit(&admin.client, home).await.is_err() {
         enrolment = Enrolment::open(&admin.client, origin).await?;
         println!(
             "\nThe passkey link has lapsed. A new one: {}",

@@ -43,10 +43,10 @@ pub enum Command {
     Revert(revert::Args),
     /// Stop an agent at once, or all of them
     Pause(AgentChoice),
-    /// List or remove the keys that can approve
+    /// List, trust or remove the keys that can approve
     #[command(subcommand)]
     Passkey(passkey::Command),
-    /// Check the stored signatures, the installed guard and the ledger's seals
+    /// Check the installed guard, the keys, the stored signatures and the ledger's seals
     Verify(verify::Args),
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Result, bail};
 use console::style;
 use secrecy::{ExposeSecret, SecretString};
+use serde::Serialize;
 use tokio_postgres::Client;
 
 use super::browser::{Pages, offer_link};
@@ -12,9 +13,9 @@ use super::signer::{ask_passphrase, passphrase_from_environment};
 use super::{Chosen, Explained, hint, time};
 use crate::cli::terminal::{self, Table, visible};
 use crate::cli::{AgentChoice, admin_login};
-use crate::config::Config;
+use crate::config::{Config, Home};
 use crate::pipeline::Engine;
-use crate::pipeline::signing::{self, Enrolment, Key, KeyKind};
+use crate::pipeline::signing::{self, Enrolment, Key, KeyKind, Standing};
 
 /// The file can be guessed at offline by whoever reads it, an agent with a shell included.
 const MIN_PASSPHRASE_CHARACTERS: usize = 12;
@@ -32,6 +33,13 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Vouch, for `basalt verify` here, for a key that was enrolled on another computer
+    Trust {
+        #[command(flatten)]
+        choice: AgentChoice,
+        /// As `basalt passkey list` shows it on that computer
+        fingerprint: String,
+    },
     /// Remove a key, and void its approvals that are not yet used (needs the admin URL)
     Remove {
         /// The key's id or label
@@ -45,6 +53,10 @@ pub enum Command {
 pub async fn run(command: Command) -> Result<()> {
     match command {
         Command::List { choice, all, json } => list(&choice, all, json).await,
+        Command::Trust {
+            choice,
+            fingerprint,
+        } => trust(&choice, &fingerprint).await,
         Command::Remove { key, yes } => remove(&key, yes).await,
     }
 }
@@ -55,7 +67,7 @@ pub async fn add_passkey(config: &Config, admin: &Client) -> Result<()> {
     let enrolment = Enrolment::open(admin, &config.origin()).await?;
     offer_link(config, "Create a passkey here", enrolment.link());
     hint("Waiting for the passkey. The link works once, for 15 minutes.");
-    let admitted = enrolment.admit(admin).await;
+    let admitted = enrolment.admit(admin, &config.home).await;
     if let Ok(key) = &admitted {
         terminal::success(format_args!("Added the passkey {}", name(key)));
     }
@@ -97,13 +109,35 @@ fn new_passphrase() -> Result<SecretString> {
     }
 }
 
-async fn list(choice: &AgentChoice, all: bool, json: bool) -> Result<()> {
-    let (mut keys, mut seen) = (Vec::new(), HashSet::new());
-    for agent in &Chosen::load(choice)?.agents {
+#[derive(Serialize)]
+struct Listed {
+    #[serde(flatten)]
+    key: Key,
+    fingerprint: String,
+    standing: Standing,
+}
+
+async fn listed(choice: &AgentChoice) -> Result<Vec<Listed>> {
+    let (chosen, mut keys, mut seen) = (Chosen::load(choice)?, Vec::new(), HashSet::new());
+    for agent in &chosen.agents {
         keys.extend(signing::keys(agent).await.explained(agent)?);
     }
     // The agents of one database share its keys.
-    keys.retain(|key| seen.insert(key.id) && (all || key.is_active()));
+    keys.retain(|key| seen.insert(key.id));
+    let config = chosen.engine.config();
+    let describe = |key: Key| {
+        Ok(Listed {
+            fingerprint: key.credential.fingerprint(),
+            standing: Standing::of(&config.home, &key.credential)?,
+            key,
+        })
+    };
+    keys.into_iter().map(describe).collect()
+}
+
+async fn list(choice: &AgentChoice, all: bool, json: bool) -> Result<()> {
+    let mut keys = listed(choice).await?;
+    keys.retain(|it| all || it.key.is_active());
     if json {
         return terminal::print_json(&keys);
     }
@@ -113,8 +147,21 @@ async fn list(choice: &AgentChoice, all: bool, json: bool) -> Result<()> {
         );
         return Ok(());
     }
-    let mut table = Table::new(&["ID", "LABEL", "SIGNS ON", "ADDED", "LAST USED", ""]);
-    for key in &keys {
+    let mut table = Table::new(&[
+        "ID",
+        "LABEL",
+        "SIGNS ON",
+        "ADDED",
+        "LAST USED",
+        "FINGERPRINT",
+        "",
+    ]);
+    for Listed {
+        key,
+        fingerprint,
+        standing,
+    } in &keys
+    {
         let removed = |at| {
             style(format!("removed {}", time::relative(at)))
                 .red()
@@ -129,10 +176,30 @@ async fn list(choice: &AgentChoice, all: bool, json: bool) -> Result<()> {
             },
             time::relative(key.created_at),
             key.last_used_at.map_or("never".to_owned(), time::relative),
-            key.removed_at.map(removed).unwrap_or_default(),
+            fingerprint.clone(),
+            match (key.removed_at, standing) {
+                (Some(at), _) => removed(at),
+                (None, Standing::Trusted) => "trusted".to_owned(),
+                (None, _) => style("not trusted here").yellow().to_string(),
+            },
         ]);
     }
     table.print();
+    Ok(())
+}
+
+async fn trust(choice: &AgentChoice, fingerprint: &str) -> Result<()> {
+    let keys = listed(choice).await?;
+    let Some(Listed { key, .. }) = keys.iter().find(|it| it.fingerprint == fingerprint) else {
+        bail!("no key has that fingerprint. `basalt passkey list --all` shows them");
+    };
+    let standing = if key.is_active() {
+        Standing::Trusted
+    } else {
+        Standing::Removed
+    };
+    standing.keep(&Home::locate()?, &key.credential)?;
+    terminal::success(format_args!("`basalt verify` now accepts {}", name(key)));
     Ok(())
 }
 
@@ -153,6 +220,11 @@ async fn remove(wanted: &str, yes: bool) -> Result<()> {
         bail!("nothing was removed");
     }
     signing::remove_key(&admin, key.id).await?;
+    // A key that nobody here enrolled stays suspect, and with it whatever it signed.
+    let home = Home::locate()?;
+    if Standing::of(&home, &key.credential)? == Standing::Trusted {
+        Standing::Removed.keep(&home, &key.credential)?;
+    }
     terminal::success(format_args!("Removed {}", name(key)));
     if active.len() == 1 {
         terminal::warning(

@@ -9,8 +9,10 @@ use serde::Serialize;
 use super::Chosen;
 use crate::cli::AgentChoice;
 use crate::cli::terminal::{self, count, visible};
+use crate::config::Home;
 use crate::guard::install;
-use crate::pipeline::{Agent, ledger, signing};
+use crate::pipeline::signing::{self, Audit};
+use crate::pipeline::{Agent, ledger};
 use crate::problem;
 
 #[derive(clap::Args)]
@@ -35,10 +37,12 @@ struct Check<'a> {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let chosen = Chosen::load(&args.choice)?;
+    let home = chosen.engine.config().home.clone();
     let mut all = Vec::new();
     for agent in &chosen.agents {
         let checks = [
             guard(agent).await,
+            keys(agent, &home).await,
             signatures(agent).await,
             seals(agent).await,
         ];
@@ -59,12 +63,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 }
 
 async fn guard(agent: &Agent) -> Check<'_> {
-    let outcome = install::verify(&agent.guard).await.map(|names| {
-        names
-            .iter()
-            .map(|name| format!("{name} is changed, missing or extra"))
-            .collect()
-    });
+    let outcome = install::verify(&agent.guard).await;
     let summary = "compared with the one that this binary ships".to_owned();
     Check::new(
         agent,
@@ -73,14 +72,23 @@ async fn guard(agent: &Agent) -> Check<'_> {
     )
 }
 
+async fn keys<'a>(agent: &'a Agent, home: &Home) -> Check<'a> {
+    let outcome = signing::audit_keys(agent, home).await;
+    let done = "compared with those enrolled on this computer";
+    Check::new(agent, "keys", outcome.map(|it| tell(it, "key", done)))
+}
+
 async fn signatures(agent: &Agent) -> Check<'_> {
-    let outcome = signing::audit(agent).await.map(|audit| {
-        (
-            format!("{} verified again", count(audit.checked, "signature")),
-            audit.faults,
-        )
-    });
-    Check::new(agent, "signatures", outcome)
+    let outcome = signing::audit_signatures(agent).await;
+    let told = outcome.map(|it| tell(it, "signature", "verified again"));
+    Check::new(agent, "signatures", told)
+}
+
+fn tell(audit: Audit, noun: &str, done: &str) -> (String, Vec<String>) {
+    (
+        format!("{} {done}", count(audit.checked, noun)),
+        audit.faults,
+    )
 }
 
 async fn seals(agent: &Agent) -> Check<'_> {

@@ -3,27 +3,52 @@
 use ring::signature::{
     ECDSA_P256_SHA256_ASN1, RSA_PKCS1_2048_8192_SHA256, RsaPublicKeyComponents, UnparsedPublicKey,
 };
-use serde::Serialize;
 use serde_json::Value;
 
 use super::challenge::joint_challenge;
-use super::{Key, keys, sha256};
+use super::{Key, Standing, keys, sha256};
+use crate::config::Home;
 use crate::guard::signing::{self as calls, Algorithm, Base64, Credential, SignedRequest};
 use crate::pipeline::Agent;
-use crate::problem::Result;
+use crate::problem::{Problem, Result};
 
 /// The flags of an assertion by a person who was there and whom the authenticator recognised.
 pub const PRESENT_AND_VERIFIED: u8 = 0b101;
 
-#[derive(Default, Serialize)]
+#[derive(Default)]
 pub struct Audit {
     pub checked: u64,
     pub faults: Vec<String>,
 }
 
-/// Checks every request of this agent that the guard holds to be signed.
-pub async fn audit(agent: &Agent) -> Result<Audit> {
+/// Checks that this computer vouches for every key that can sign, or has signed.
+pub async fn audit_keys(agent: &Agent, home: &Home) -> Result<Audit> {
     let mut audit = Audit::default();
+    for key in keys(agent).await? {
+        audit.checked += 1;
+        let (label, fingerprint) = (&key.credential.label, key.credential.fingerprint());
+        let fault = match Standing::of(home, &key.credential).map_err(Problem::internal)? {
+            Standing::Unknown if key.is_active() || key.last_used_at.is_some() => format!(
+                "was not enrolled on this computer. If `basalt passkey list` shows this \
+                 fingerprint as trusted where it was, run `basalt passkey trust {fingerprint}`"
+            ),
+            Standing::Removed if key.is_active() => "was removed, and can sign again".to_owned(),
+            _ => continue,
+        };
+        audit.faults.push(format!("the key \"{label}\" {fault}"));
+    }
+    Ok(audit)
+}
+
+/// Checks every request of this agent that the guard holds to be signed, and that every change
+/// which names a request has one.
+pub async fn audit_signatures(agent: &Agent) -> Result<Audit> {
+    let unsigned = calls::unsigned_changes(&agent.guard).await?;
+    let describe = |id| format!("change {id} names an approval that has no signature");
+    let mut audit = Audit {
+        checked: 0,
+        faults: unsigned.iter().map(describe).collect(),
+    };
     let mut after = None;
     loop {
         let page = calls::signed_requests(&agent.guard, after).await?;
@@ -60,11 +85,7 @@ fn fault(agent: &str, request: &SignedRequest, keys: &[Key]) -> Option<&'static 
         || !request.digests.contains(&digest(agent, request))
     {
         Some("was given for something else")
-    } else if request
-        .subject_hash_now
-        .as_ref()
-        .is_some_and(|now| *now != request.subject_hash)
-    {
+    } else if request.has_other_contents {
         Some("was given for other contents than are stored now")
     } else if client["origin"] != credential.origin || !data.starts_with(&sha256(&credential.rp_id))
     {

@@ -20,7 +20,8 @@ use webauthn_rs::prelude::{
 
 use super::keys::{MAX_LABEL_CHARACTERS, admin_call, rp_id};
 use super::link::{SECRET_BYTES, search_agents};
-use super::{Key, KeyKind, POLL_INTERVAL, all_keys, random, sha256};
+use super::{Key, KeyKind, POLL_INTERVAL, Standing, all_keys, random, sha256};
+use crate::config::Home;
 use crate::guard::signing::{self as calls, Algorithm, Base64, Credential, Ticket, TicketState};
 use crate::pipeline::{Agent, Engine};
 use crate::problem::{Cause, Problem, Result};
@@ -94,8 +95,8 @@ impl Enrolment {
     }
 
     /// Waits until the link is used, then adds the passkey.
-    pub async fn admit(self, admin: &Client) -> anyhow::Result<Key> {
-        let verdict = self.verify(self.offer(admin).await?);
+    pub async fn admit(self, admin: &Client, home: &Home) -> anyhow::Result<Key> {
+        let verdict = self.verify(self.offer(admin).await?, home);
         let sql = "select basalt_guard.close_enrolment($1, $2)";
         let key: Option<Key> = admin_call(
             admin,
@@ -122,13 +123,13 @@ impl Enrolment {
     }
 
     /// The key, as `basalt_guard.add_key` takes it.
-    fn verify(&self, offer: Offer) -> anyhow::Result<Value> {
+    fn verify(&self, offer: Offer, home: &Home) -> anyhow::Result<Value> {
         let response = serde_json::from_value(offer.credential)?;
         let passkey = self
             .webauthn
             .finish_passkey_registration(&response, &self.ceremony)?;
         let (algorithm, public_key, rsa_exponent) = public_key(&passkey)?;
-        let mut key = serde_json::to_value(Credential {
+        let credential = Credential {
             kind: KeyKind::Passkey,
             label: offer.label,
             credential_id: Base64(passkey.cred_id().clone()),
@@ -137,7 +138,9 @@ impl Enrolment {
             rsa_exponent,
             origin: self.origin.clone(),
             rp_id: rp_id(&self.origin)?,
-        })?;
+        };
+        Standing::Trusted.keep(home, &credential)?;
+        let mut key = serde_json::to_value(credential)?;
         key["counter"] = serde_json::to_value(&passkey)?["cred"]["counter"].take();
         Ok(key)
     }

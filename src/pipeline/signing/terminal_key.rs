@@ -18,7 +18,7 @@ use tokio_postgres::types::Type;
 
 use super::audit::PRESENT_AND_VERIFIED;
 use super::keys::admin_call;
-use super::{Challenge, Key, KeyKind, Signed, random, sha256};
+use super::{Challenge, Key, KeyKind, Signed, Standing, random, sha256};
 use crate::config::{Home, write_private};
 use crate::guard::signing::{Algorithm, Base64, Credential};
 
@@ -59,7 +59,7 @@ pub async fn enrol_terminal_key(
     let path = path(home, &key.credential_id);
     write_private(&path, &serde_json::to_vec_pretty(&key)?)
         .with_context(|| format!("cannot write {}", path.display()))?;
-    let credential = serde_json::to_value(Credential {
+    let credential = Credential {
         kind: KeyKind::Terminal,
         label: label.to_owned(),
         credential_id: key.credential_id,
@@ -68,11 +68,12 @@ pub async fn enrol_terminal_key(
         rsa_exponent: None,
         origin: ORIGIN.to_owned(),
         rp_id: RP_ID.to_owned(),
-    })?;
+    };
+    Standing::Trusted.keep(home, &credential)?;
     admin_call(
         admin,
         "select basalt_guard.add_key($1)",
-        &[(&credential, Type::JSONB)],
+        &[(&serde_json::to_value(credential)?, Type::JSONB)],
     )
     .await
 }
