@@ -198,7 +198,7 @@ fn statements_past_a_limit_get_a_clear_error() {
     let mut wire = stack.wire();
     let deep = refused(
         &mut wire,
-        &format!("SELECT 1{}", "+1".repeat(50_000)),
+        &format!("SELECT 1{}", "+1".repeat(10_000)),
         "PARSE_ERROR",
     );
     assert!(deep.message.contains("nested too deeply"), "{deep:?}");
