@@ -240,3 +240,28 @@ fn an_error_points_at_the_clients_own_text() {
         );
     }
 }
+
+#[test]
+fn a_cached_verdict_does_not_cover_a_name_with_another_escape_character() {
+    let stack = Stack::serving(PETS, PETS_GRANTS);
+    let mut wire = stack.wire();
+    let call = |escape| format!(r#"select U&"pg_slee#0070" uescape '{escape}' (0)"#);
+    assert_eq!(wire.fails(&call('!')).sql_state, "42883");
+
+    refused(&mut wire, &call('#'), "FUNCTION_NOT_ALLOWED");
+}
+
+#[test]
+fn lastval_is_refused_with_two_ways_that_work() {
+    let stack = Stack::serving(PETS, PETS_GRANTS);
+    let mut wire = stack.wire();
+    let id = wire.value("/* intent: test */ insert into pets default values returning id");
+
+    let message = refused(&mut wire, "select lastval()", "FUNCTION_NOT_ALLOWED").message;
+
+    assert!(
+        message.contains("RETURNING") && message.contains("currval"),
+        "{message}"
+    );
+    assert_eq!(wire.value("select currval('pets_id_seq')"), id);
+}

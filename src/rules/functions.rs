@@ -19,7 +19,6 @@ const VETTED_BUILT_INS: &[&str] = &[
     "current_query",
     "currval",
     "gen_random_uuid",
-    "lastval",
     "pg_blocking_pids",
     "pg_collation_actual_version",
     "pg_current_wal_flush_lsn",

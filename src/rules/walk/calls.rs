@@ -54,6 +54,12 @@ impl<'a> Walk<'a> {
                 }),
             );
         }
+        // The guard draws from its own sequences after each write, and Postgres remembers only one.
+        if name == "lastval" && self.catalog.functions.is_built_in(schema, name) {
+            return Err(Problem::new(Cause::FunctionNotAllowed).saying(
+                "lastval cannot give a new row's id here; use INSERT … RETURNING, or currval with the sequence's name",
+            ));
+        }
         if standing.forbidden {
             return Err(forbidden(name));
         }
