@@ -78,7 +78,7 @@ fn odd_values_are_held_replayed_and_written_back_exactly() {
         "create function restore() returns bigint language sql security definer as $$
            select basalt_guard.begin_revert(basalt_guard.new_id(), gen_random_uuid(), 'Restore', null);
            select basalt_guard.write_rows(array(
-             select (shape_id, 'INSERT', key, before)::basalt_guard.row_write from basalt_guard.row_changes where op = 'DELETE'))
+             select (shape_id, 'INSERT', key, before, '{}')::basalt_guard.row_write from basalt_guard.row_changes where op = 'DELETE'))
          $$",
     );
     assert_eq!(odd_session.value("select restore()"), "2");

@@ -113,3 +113,33 @@ fn identity_keys_return_and_generated_columns_are_recomputed() {
     ]);
     assert_eq!(scene.skips(&run), [r#"public.items {"id":3} CONSTRAINT"#]);
 }
+
+#[test]
+fn a_document_that_would_read_as_another_is_shown_as_its_text() {
+    let mut scene = Scene::new("create table docs (id int primary key, doc json)");
+    let deep = format!("{}{}", "[".repeat(200), "]".repeat(200));
+    let as_text = [
+        "null",
+        r#""null""#,
+        r#""{\"admin\": true}""#,
+        r#"{"admin": true, "admin": false}"#,
+        r#"{"$serde_json::private::Number": "x"}"#,
+        "[1e99999]",
+        &deep,
+    ];
+    let embedded = [r#""plain""#, r#"{"a:b": "c:d", "e": [1.50, null]}"#];
+    let run = scene.run(&[]);
+    for (id, doc) in as_text.iter().chain(&embedded).enumerate() {
+        scene.write(&run, &format!("insert into docs values ({id}, '{doc}')"));
+    }
+
+    let preview = scene.preview(&run);
+
+    let lines = super::items(&preview).iter().rev();
+    let shown: Vec<_> = lines.map(|line| line["now"]["doc"].clone()).collect();
+    let parsed = embedded.map(|doc| serde_json::from_str(doc).expect("JSON"));
+    assert_eq!(
+        shown,
+        [&as_text.map(serde_json::Value::from)[..], &parsed].concat()
+    );
+}

@@ -3,8 +3,10 @@
 mod batches;
 mod conflicts;
 mod exact;
+mod keyless;
 pub mod person;
 mod property;
+mod rewriting;
 mod schema_changes;
 mod secrecy;
 mod shapes;

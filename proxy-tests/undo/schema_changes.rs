@@ -69,6 +69,25 @@ fn values_follow_renamed_columns_and_tables() {
 }
 
 #[test]
+fn values_follow_a_renamed_type() {
+    let mut scene = Scene::new(
+        "create type mood as enum ('glad', 'sad');
+         create table diary (mood mood primary key, next mood);
+         insert into diary values ('glad', 'sad'), ('sad', null)",
+    );
+    let before = scene.snapshot();
+    let run = scene.run(&[
+        "update diary set next = 'glad'",
+        "delete from diary where mood = 'sad'",
+    ]);
+    scene.app.run("alter type mood rename to feeling");
+
+    scene.undo(&run);
+
+    assert_eq!(scene.snapshot(), before);
+}
+
+#[test]
 fn a_new_column_with_an_old_name_gets_no_old_values() {
     let (mut scene, run) =
         after_migration("alter table people drop column first; alter table people add first text");

@@ -1,7 +1,7 @@
 //! Keys, foreign keys and unique columns: the order and the identity of restored rows.
 
 use super::{Scene, cause, items};
-use crate::harness::{Sql, Stack};
+use crate::harness::Sql;
 
 pub const PETS: &str = "
 create table owners (id int primary key, name text unique);
@@ -205,18 +205,32 @@ fn tables_and_columns_with_awkward_names_return() {
 }
 
 #[test]
-fn rows_that_a_cascade_deleted_from_a_keyless_table_return() {
-    let mut scene = Scene::of(Stack::serving(
-        "create table posts (id int primary key);
-         create table likes (post int references posts on delete cascade, name text);
-         insert into posts values (1);
-         insert into likes values (1, 'Ada'), (1, 'Ada'), (1, 'Ben')",
-        "--write posts",
-    ));
-    let before = scene.snapshot();
-    let run = scene.run(&["delete from posts where id = 1"]);
+fn keys_with_a_collation_or_a_domain_find_their_rows() {
+    Scene::new(
+        r#"create type mood as enum ('glad', 'sad');
+           create domain feeling as mood;
+           create table words (word text collate "POSIX" primary key, uses int);
+           create table moods (id feeling primary key, uses int);
+           create table diary (day char(3) primary key, mood feeling unique);
+           insert into words values ('a', 1);
+           insert into moods values ('glad', 1);
+           insert into diary values ('mo', 'sad')"#,
+    )
+    .assert_round_trip(&[
+        "update words set uses = 2",
+        "update moods set uses = 2",
+        "update diary set mood = 'glad'",
+    ]);
+}
 
-    scene.undo(&run);
+/// Without the index, this takes longer than a preview is given.
+#[test]
+fn text_keys_are_looked_up_by_their_index() {
+    let mut scene = Scene::new(
+        "create table words (word text primary key, uses int);
+         insert into words select n::text, n from generate_series(1, 200000) n",
+    );
+    let run = scene.run(&["update words set uses = 0 where uses <= 4000"]);
 
-    assert_eq!(scene.snapshot(), before);
+    assert_eq!(scene.preview(&run)["rows"], 4000);
 }

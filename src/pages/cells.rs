@@ -2,14 +2,12 @@
 
 use axum::Json;
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::problem::{Problem, Result};
 
 /// The members of a result that hold a row, a key or a statement's parameters.
 const ROW_MEMBERS: [&str; 6] = ["key", "before", "after", "now", "set", "params"];
-/// The members that a page compares.
-const SIDES: [(&str, &str); 2] = [("before", "after"), ("now", "set")];
 
 pub fn with_text_cells(result: &impl Serialize) -> Result<Json<Value>> {
     let mut value = serde_json::to_value(result).map_err(Problem::internal)?;
@@ -21,9 +19,6 @@ fn convert_rows(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(convert_rows),
         Value::Object(members) => {
-            for (old, new) in SIDES {
-                tell_apart(members, old, new);
-            }
             for (name, member) in members {
                 match member {
                     Value::Object(row) if ROW_MEMBERS.contains(&name.as_str()) => {
@@ -40,37 +35,6 @@ fn convert_rows(value: &mut Value) {
     }
 }
 
-/// As text, the JSON string `"5"` would equal the number 5, and a page would miss the change.
-fn tell_apart(change: &mut Map<String, Value>, old: &str, new: &str) {
-    let mut sides = change
-        .iter_mut()
-        .filter(|(name, _)| *name == old || *name == new)
-        .filter_map(|(_, row)| row.as_object_mut());
-    let (Some(first), Some(second)) = (sides.next(), sides.next()) else {
-        return;
-    };
-    for (column, one) in first {
-        let Some(other) = second.get_mut(column) else {
-            continue;
-        };
-        if is_lookalike(one, other) || is_lookalike(other, one) {
-            (*one, *other) = (one.to_string().into(), other.to_string().into());
-        }
-    }
-}
-
-fn is_lookalike(text: &Value, json: &Value) -> bool {
-    let (
-        Value::String(text),
-        Value::Bool(_) | Value::Number(_) | Value::Array(_) | Value::Object(_),
-    ) = (text, json)
-    else {
-        return false;
-    };
-    let spelling = json.to_string();
-    *text == spelling
-}
-
 fn convert_cell(cell: &mut Value) {
     if !cell.is_null() && !cell.is_string() {
         *cell = Value::String(cell.to_string());
@@ -80,15 +44,6 @@ fn convert_cell(cell: &mut Value) {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_change_of_json_type_alone_is_still_a_change() {
-        let change = serde_json::json!({ "before": { "flag": "true", "same": "x" }, "after": { "flag": true, "same": "x" } });
-        assert_eq!(
-            with_text_cells(&change).expect("converted").0,
-            serde_json::json!({ "before": { "flag": "\"true\"", "same": "x" }, "after": { "flag": "true", "same": "x" } })
-        );
-    }
 
     #[test]
     fn cells_keep_every_digit_and_counts_stay_numbers() {

@@ -87,25 +87,78 @@ begin
 end
 $$;
 
+-- The application's triggers on a table and its partitions, where they are switched on.
+create or replace function basalt_guard.application_triggers(relid oid) returns setof pg_trigger
+language sql stable as $$
+  select t.* from (select relid union select p.relid from pg_partition_tree(application_triggers.relid) p) part (oid)
+  join pg_trigger t on t.tgrelid = part.oid
+  where not t.tgisinternal and t.tgenabled <> 'D' and t.tgfoid <> 'basalt_guard.capture'::regproc
+$$;
+
+-- Gives a keyless table's updates and deletes the addresses of their rows, in place of the rows' images.
+create or replace function basalt_guard.with_addresses(shape basalt_guard.shapes, writes basalt_guard.row_write[])
+returns basalt_guard.row_write[] language sql as $$
+  select array(
+    select (w.shape_id, w.op, coalesce(found.address, w.key), w.image, w.spared)::basalt_guard.row_write
+    from unnest(writes) with ordinality w
+    left join basalt_guard.locate_rows(shape, array(
+      select case when u.shape_id = shape.id then u.key::text end from unnest(writes) u)) found on found.turn = w.ordinality
+    where found.turn is not null or w.shape_id <> shape.id or w.op = 'INSERT'
+    order by w.ordinality)
+$$;
+
+-- A trigger on UPDATE OF a column fires whenever the column is assigned, even its own value. So each
+-- update spares those of the watched columns that it would not change.
+create or replace function basalt_guard.with_spared_columns(shape basalt_guard.shapes, writes basalt_guard.row_write[])
+returns basalt_guard.row_write[] language plpgsql as $$
+declare
+  watched constant integer[] := array(
+    select distinct array_position(shape.columns, a.attname::text collate "default")
+    from basalt_guard.application_triggers(shape.relid) t
+    join pg_attribute a on a.attrelid = t.tgrelid and a.attnum = any (t.tgattr) order by 1);
+begin
+  if watched <> '{}' then
+    execute format($sql$
+      select array(
+        select (w.shape_id, w.op, w.key, w.image, case when w.live is null then w.spared else
+          array(select place from unnest($3) place where w.live[place] is not distinct from w.image[place]) end)::basalt_guard.row_write
+        from (select u.*, case when u.shape_id = $2 and u.op = 'UPDATE' then (%s limit 1) end live from unnest($1) u offset 0) w)
+      $sql$, basalt_guard.live_image_sql(shape, 'u.key'))
+    into writes using writes, shape.id, watched;
+  end if;
+  return writes;
+end
+$$;
+
 -- Writes and records all of the rows in one statement, so foreign keys are checked only once all are there.
 -- A trial that will be rolled back can do without the record.
 create or replace function basalt_guard.write_rows(writes basalt_guard.row_write[], recorded boolean default true) returns bigint
 language plpgsql set search_path = pg_catalog, pg_temp set client_min_messages = warning set jit = off
 set intervalstyle = 'postgres' set lc_monetary = 'C' set array_nulls = on set xmloption = content set timezone = 'UTC' as $$
 declare
+  shape basalt_guard.shapes;
   statement text;
   written bigint;
 begin
+  for shape in
+    select * from basalt_guard.shapes s where s.id = any (array(select distinct w.shape_id from unnest(writes) w where w.op <> 'INSERT'))
+  loop
+    if shape.key_positions = '{}' then
+      writes := basalt_guard.with_addresses(shape, writes);
+    end if;
+    writes := basalt_guard.with_spared_columns(shape, writes);
+  end loop;
   select format('with %s select %s',
-    string_agg(format('w%s as (%s)', g.nth, basalt_guard.returning_write_sql(s, g.op, recorded)), ', ' order by g.nth),
+    string_agg(format('w%s as (%s)', g.nth, basalt_guard.returning_write_sql(s, g.op, g.spared, recorded)), ', ' order by g.nth),
     string_agg(format('(select %s from w%s)', case
       when recorded then format('basalt_guard.record_written(%s, %L, array_agg(before), array_agg(after))', s.id, g.op)
       else 'count(*)' end, g.nth), ' + ' order by g.nth))
   into statement
   from (
     -- Deletes come first and inserts last, because each may free a unique value for the next.
-    select w.shape_id, w.op, row_number() over (order by array_position('{DELETE,UPDATE,INSERT}', w.op), w.shape_id) nth
-    from unnest(writes) w group by w.shape_id, w.op
+    select w.shape_id, w.op, w.spared,
+      row_number() over (order by array_position('{DELETE,UPDATE,INSERT}', w.op), w.shape_id, w.spared) nth
+    from unnest(writes) w group by w.shape_id, w.op, w.spared
   ) g join basalt_guard.shapes s on s.id = g.shape_id
   having count(*) > 0;
   if statement is null then
@@ -117,14 +170,17 @@ begin
 end
 $$;
 
-create or replace function basalt_guard.returning_write_sql(shape basalt_guard.shapes, op text, with_rows boolean) returns text
-language sql stable set search_path = pg_catalog, pg_temp as $$
-  select basalt_guard.write_sql(shape, op, basalt_guard.settable_places(shape.id, op),
-    format('(select * from unnest($1) u where u.shape_id = %s and u.op = %L) w', shape.id, op)
+create or replace function basalt_guard.returning_write_sql(shape basalt_guard.shapes, op text, spared integer[], with_rows boolean)
+returns text language sql stable set search_path = pg_catalog, pg_temp as $$
+  select basalt_guard.write_sql(shape, op,
+    -- An update has to assign something.
+    coalesce(nullif(array(select place from unnest(settable) place where place <> all (spared)), '{}'), settable),
+    format('(select * from unnest($1) u where u.shape_id = %s and u.op = %L and u.spared = %L) w', shape.id, op, spared)
       || case when with_rows and op = 'UPDATE' then format(' join %s o on %s',
         basalt_guard.table_sql(shape.table_id), basalt_guard.key_match_sql(shape, 'o', 'w.key')) else '' end)
     || case when with_rows then format(' returning %2$s.*::%1$s as before, t.*::%1$s as after',
       basalt_guard.qualified_name(shape.relid), case when op = 'UPDATE' then 'o' else 't' end) else ' returning 1' end
+  from basalt_guard.settable_places(shape.id, op) settable
 $$;
 
 create or replace function basalt_guard.record_written(shape_id integer, op text, befores anyarray, afters anyarray)

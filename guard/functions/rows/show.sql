@@ -7,11 +7,7 @@ begin
   if cell is null then
     return 'null'::jsonb;
   elsif base_type in ('json', 'jsonb') then
-    begin
-      return cell::jsonb;
-    exception when data_exception or program_limit_exceeded then
-      return to_jsonb(cell);
-    end;
+    return coalesce(basalt_guard.show_document(cell, base_type), to_jsonb(cell));
   elsif base_type like '%[]' and base_type <> 'box[]' and cell like '{%' then
     return basalt_guard.show_elements(to_jsonb(cell::text[]), left(base_type, -2));
   end if;
@@ -25,6 +21,46 @@ begin
       to_jsonb(replace(replace(cell, ' ', 'T'), '+00', 'Z'))
     else to_jsonb(cell)
   end;
+end
+$$;
+
+-- Null for a document that would be read as another value, or could not be read at all.
+create or replace function basalt_guard.show_document(cell text, base_type text) returns jsonb
+language plpgsql immutable as $$
+declare
+  -- Only json keeps a key that is given twice, and an exponent that stands for any number of digits.
+  skeleton constant text := case when base_type = 'json' then basalt_guard.without_strings(cell) end;
+  document jsonb;
+begin
+  if skeleton ~ '[eE][+-]?[0-9]{3}' then
+    return null;
+  end if;
+  document := cell::jsonb;
+  return case
+    -- These would pass for SQL's NULL, and for a document that is shown as its text.
+    when document = 'null' or jsonb_typeof(document) = 'string' and basalt_guard.is_json(document #>> '{}') then null
+    -- The engine's parser stops at 128 levels, and takes keys of this form for its own.
+    when document @? 'strict $.**{64}' or strpos(document::text, '"$serde_json::private') > 0 then null
+    when skeleton is null then document
+    when regexp_replace(skeleton, '[^:]+', '', 'g') = regexp_replace(basalt_guard.without_strings(document::text), '[^:]+', '', 'g')
+      then document
+  end;
+exception when data_exception or program_limit_exceeded then
+  return null;
+end
+$$;
+
+create or replace function basalt_guard.without_strings(json_text text) returns text
+language sql immutable as $$
+  select regexp_replace(replace(replace(json_text, E'\\\\', ''), E'\\"', ''), '"[^"]*"', '', 'g')
+$$;
+
+create or replace function basalt_guard.is_json(candidate text) returns boolean
+language plpgsql immutable as $$
+begin
+  return candidate::json is not null;
+exception when data_exception then
+  return false;
 end
 $$;
 

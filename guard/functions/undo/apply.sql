@@ -8,12 +8,16 @@ declare
   moved basalt_guard.revert_lines;
   planned text[];
 begin
+  if shape.key_positions = '{}' then
+    return query select * from basalt_guard.undo_lock_keyless_rows(revert_id, shape, lines);
+    return;
+  end if;
   for moved.line, moved.own_places, planned, moved.live in execute format($sql$
     select l.line, l.own_places, l.live, found.live
     from (select * from basalt_guard.undo_lines($1, $2) l where l.shape_id = $3 and l.key is not null) l
     left join lateral (%s for no key update) found (live) on true
     where found.live is distinct from l.live
-    $sql$, basalt_guard.undo_live_sql(shape, 'l.key')) using revert_id, lines, shape.id
+    $sql$, basalt_guard.live_image_sql(shape, 'l.key')) using revert_id, lines, shape.id
   loop
     if basalt_guard.pick(moved.live, moved.own_places) = basalt_guard.pick(planned, moved.own_places) then
       update basalt_guard.revert_lines l
@@ -85,9 +89,10 @@ begin
   foreach other in array revert.agents[2:] loop
     others_change := basalt_guard.new_id();
     update basalt_guard.row_changes r set change_id = others_change
-    where r.change_id = undo_share_change.change_id and (r.table_id, r.key) in (
-      select l.table_id, coalesce(l.target_key, l.key) from basalt_guard.revert_lines l
-      where l.revert_id = revert.id and basalt_guard.undo_line_agent(l) = other);
+    where r.change_id = undo_share_change.change_id
+      and (r.table_id, basalt_guard.undo_address(r.key, coalesce(r.before, r.after))) in (
+        select l.table_id, basalt_guard.undo_address(coalesce(l.target_key, l.key), coalesce(l.live, l.target))
+        from basalt_guard.revert_lines l where l.revert_id = revert.id and basalt_guard.undo_line_agent(l) = other);
     continue when not found;
     insert into basalt_guard.changes (id, run_id, action_id, agent, op, intent, revert_id)
     values (others_change, basalt_guard.undo_filing_run(revert, other), basalt_guard.action_id(), other, 'REVERT',
@@ -110,7 +115,8 @@ begin
     flipped := basalt_guard.line_set(array(
       select earlier.line from basalt_guard.revert_lines later
       join basalt_guard.revert_lines earlier on earlier.table_id = later.table_id
-        and coalesce(earlier.target_key, earlier.key) = coalesce(later.key, later.target_key)
+        and basalt_guard.undo_address(coalesce(earlier.target_key, earlier.key), coalesce(earlier.live, earlier.target))
+          = basalt_guard.undo_address(coalesce(later.key, later.target_key), coalesce(later.target, later.live))
         and (earlier.target_key is null) = (later.key is null)
       where later.revert_id = revert.id and later.line <@ flipped and earlier.revert_id = revert.undoes));
     update basalt_guard.reverts r

@@ -58,18 +58,22 @@ returns table (seq bigint, from_stay bigint, to_stay bigint) language sql stable
 $$;
 
 -- Follows rows through changes of key. Gives nothing when keys alone tell the rows apart.
-create or replace function basalt_guard.undo_row_ids(table_id integer, changes uuid[], undone int8multirange)
+create or replace function basalt_guard.undo_row_ids(table_id integer, changes uuid[], undone int8multirange, keyless boolean)
 returns table (seq bigint, row_id bigint) language plpgsql stable as $$
 declare
   event record;
   first_stay bigint[];
 begin
-  if not exists (select from basalt_guard.undo_moves(table_id, changes, undone)) then
+  if not keyless and not exists (select from basalt_guard.undo_moves(table_id, changes, undone)) then
     return;
   end if;
   for event in
     select s.*, max(greatest(s.from_stay, s.to_stay)) over ()::integer stays
-    from basalt_guard.undo_stays(table_id, changes, undone) s order by s.seq
+    from (
+      select * from basalt_guard.undo_stays(table_id, changes, undone) where not keyless
+      union all
+      select * from basalt_guard.undo_keyless_stays(table_id, changes, undone) where keyless
+    ) s order by s.seq
   loop
     if first_stay is null then
       first_stay := array_fill(null::bigint, array[event.stays]);
@@ -84,16 +88,16 @@ $$;
 
 -- Changes that were already undone count only for a row that has no others.
 -- Rows that ended as they began are left out.
-create or replace function basalt_guard.undo_rows(table_id integer, changes uuid[], undone int8multirange)
+create or replace function basalt_guard.undo_rows(table_id integer, changes uuid[], undone int8multirange, keyless boolean)
 returns setof basalt_guard.undo_row language sql stable set enable_nestloop = off as $$
   with events as materialized (
     select r.seq, r.change_id, r.shape_id, r.origin, r.key, r.old_key, r.before, r.after, r.pruned, r.concealed,
       r.op, r.seq <@ undone is_undone,
-      -- Nothing ties two changes of a keyless table to one row.
-      case when r.key = '{}' then array[r.seq::text] when ids.row_id is null then r.key
+      -- A change from before the table had its key is tied to no other.
+      case when r.key = '{}' and not keyless then array[r.seq::text, null] when ids.row_id is null then r.key
         else array[ids.row_id::text] end collate "C" row_id
     from basalt_guard.row_changes r
-    left join basalt_guard.undo_row_ids(undo_rows.table_id, changes, undone) ids on ids.seq = r.seq
+    left join basalt_guard.undo_row_ids(undo_rows.table_id, changes, undone, keyless) ids on ids.seq = r.seq
     where r.change_id = any (changes) and r.table_id = undo_rows.table_id
   ), repeated as materialized (
     select row_id from events group by row_id having count(*) > 1

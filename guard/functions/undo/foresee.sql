@@ -34,13 +34,10 @@ create or replace function basalt_guard.undo_matching_sql(
     (select case when c.relkind <> 'p' then 'only' end from pg_class c where c.oid = other),
       basalt_guard.qualified_name(other),
     -- A foreign key's operator takes the parent's value on the left.
-    string_agg(format(
-      case when kind = 'REFERS' then 'l.live[%1$s]::%2$s operator(%3$s.%4$s) o.%5$I'
-        else 'o.%5$I operator(%3$s.%4$s) l.target[%1$s]::%2$s' end,
-      k.place, shape.types[k.place], o.oprnamespace::regnamespace, o.oprname, a.attname), ' and '))
+    string_agg(basalt_guard.comparison_sql('o', other, k.attnum, k.operator,
+      format('l.%s[%s]', case when kind = 'REFERS' then 'live' else 'target' end, k.place), (shape.layout[k.place]).type,
+      cell_first => kind = 'REFERS'), ' and '))
   from unnest(places, other_attnums, operators) k (place, attnum, operator)
-  join pg_attribute a on a.attrelid = other and a.attnum = k.attnum
-  join pg_operator o on o.oid = k.operator
 $$;
 
 -- Lines of one shape that one constraint blocks. Wherever the plan itself might remove the
@@ -87,10 +84,7 @@ begin
     from basalt_guard.shapes s, basalt_guard.undo_bearings(s.relid) b
     where s.id = any (shape_ids) and has_table_privilege(b.other, 'SELECT') and not row_security_active(b.other)
       -- An application's trigger on INSERT (4) or DELETE (8) may clear the way.
-      and not exists (
-        select from pg_trigger t
-        where t.tgrelid = s.relid and not t.tgisinternal and t.tgfoid <> 'basalt_guard.capture'::regproc
-          and t.tgtype & 12 <> 0)
+      and not exists (select from basalt_guard.application_triggers(s.relid) t where t.tgtype & 12 <> 0)
   loop
     return query
     select skip.* from basalt_guard.undo_blocked(revert_id, bearing.shape, bearing.other_shape, bearing.kind, bearing.places,

@@ -46,7 +46,7 @@ declare
   added record;
 begin
   for added in
-    select place, shape.types[place] as type, coalesce(
+    select place, basalt_guard.type_sql(shape, place) as type, coalesce(
       pg_get_expr(d.adbin, d.adrelid),
       pg_get_expr(t.typdefaultbin, 0),
       'nextval(' || quote_literal(pg_get_serial_sequence(a.attrelid::regclass::text, a.attname)) || ')') expression
@@ -113,19 +113,6 @@ begin
 end
 $$;
 
--- The columns that the database fills in, which are nobody's own.
-create or replace function basalt_guard.undo_automatic_places(shape basalt_guard.shapes) returns integer[]
-language sql stable as $$
-  select array(
-    select c.place::integer from unnest(shape.attnums) with ordinality c (attnum, place)
-    join pg_attribute a on a.attrelid = shape.relid and a.attnum = c.attnum
-    where a.attgenerated <> ''
-      or a.attname = any (select unnest(t.volatile_columns) from basalt_guard.guarded_tables t where t.id = shape.table_id)
-      or a.atttypid in ('timestamptz'::regtype, 'timestamp'::regtype) and exists (
-        -- 19 is the bits of BEFORE, UPDATE and FOR EACH ROW.
-        select from pg_trigger t where t.tgrelid = shape.relid and t.tgtype & 19 = 19))
-$$;
-
 -- Walks back from the live row through its changes for as long as each left what came next. Where
 -- one did not, someone else wrote in between: a whole-row undo stops there, and an undo of the
 -- agent's own columns goes on as long as those were left alone.
@@ -174,7 +161,8 @@ begin
       verdict.changed_places, true, 0::bigint)::basalt_guard.undo_verdict;
   elsif not usable or verdict.from_seq is null or verdict.target is not distinct from live then
     verdict.conflict := case when not usable or not interrupted then 'SCHEMA_CHANGED'
-      when live is null and folded.last_key is not null then 'ROW_GONE' else 'CHANGED_AFTER' end;
+      -- Without a key, an edited row cannot be told from a deleted one.
+      when live is null and folded.last_key <> '{}' then 'ROW_GONE' else 'CHANGED_AFTER' end;
     verdict.target := case when folded.shape_ids = array[shape.id, shape.id] then folded.before end;
     verdict.target_key := folded.first_key;
     verdict.from_seq := 0;
@@ -193,8 +181,7 @@ declare
   barred constant text := case
     when not addressable then 'SCHEMA_CHANGED'
     when folded.undone then 'ALREADY_REVERTED'
-    when folded.pruned then 'VALUES_PRUNED'
-    when folded.last_key = '{}' then 'SCHEMA_CHANGED' end;
+    when folded.pruned then 'VALUES_PRUNED' end;
   verdict constant basalt_guard.undo_verdict := case
     when barred is null then basalt_guard.undo_judge(folded, live, shape, automatic, own_columns)
     else (barred, folded.first_key, null, null, null, false, 0)::basalt_guard.undo_verdict end;

@@ -9,15 +9,6 @@ language sql stable as $$
       basalt_guard.pick(basalt_guard.shape_map(old.id, shape.id)::text[], shape.key_positions))
 $$;
 
--- A query for the image of the row with a given key.
-create or replace function basalt_guard.undo_live_sql(shape basalt_guard.shapes, key_sql text) returns text
-language sql stable as $$
-  select case when shape.key_positions <> '{}'
-    then format('select %s from %s t where %s', basalt_guard.image_sql(shape, 't'),
-      basalt_guard.table_sql(shape.table_id), basalt_guard.key_match_sql(shape, 't', key_sql))
-    else 'select null::text[]' end
-$$;
-
 -- One table's lines, without their numbers. Only a row that is not exactly as the agent left it
 -- is judged alone; the rest are settled set-wise.
 create or replace function basalt_guard.undo_table_lines(
@@ -30,7 +21,7 @@ begin
     with found as materialized (
       select *, unbroken and not undone and not pruned and shape_ids = array[$8, $8]
         and live is not distinct from after plain
-      from (select r.*, case when r.shape_ids <@ $6 then (%s) end live from basalt_guard.undo_rows($1, $2, $3) r offset 0) r
+      from (%s offset 0) r
     )
     select null::uuid, null::integer, $1, $8,
       case when last_key is null then 'INSERT' when first_key is null then 'DELETE' else 'UPDATE' end,
@@ -42,7 +33,11 @@ begin
       (first_key, last_key, before, after, shape_ids, unbroken, undone, pruned, concealed, cascaded, by_trigger,
         only_by_trigger, change_ids, seqs), live, $1, $5, $6, $7, $4) line
     where line.op is not null
-    $sql$, basalt_guard.undo_live_sql(shape, 'r.last_key'))
+    $sql$, case
+      when shape.id is null then 'select r.*, null::text[] live from basalt_guard.undo_rows($1, $2, $3, false) r'
+      when shape.key_positions = '{}' then 'select (r.folded).*, r.live from basalt_guard.undo_keyless_rows($5, $2, $3, $6) r'
+      else format('select r.*, case when r.shape_ids <@ $6 then (%s) end live from basalt_guard.undo_rows($1, $2, $3, false) r',
+        basalt_guard.live_image_sql(shape, 'r.last_key')) end)
   using table_id, changes, undone, own_columns, shape,
     basalt_guard.undo_same_key_shapes(shape), basalt_guard.undo_automatic_places(shape), shape.id;
 end
@@ -161,7 +156,7 @@ begin
         select from basalt_guard.revert_lines leaving
         where leaving.revert_id = $1 and leaving.shape_id = $3 and leaving.key = l.holder
           and leaving.key is distinct from leaving.target_key and leaving.conflict is null and not leaving.line <@ $5)
-      $sql$, basalt_guard.undo_live_sql(shape, 'l.target_key'))
+      $sql$, basalt_guard.live_image_sql(shape, 'l.target_key'))
     using revert.id, lines, shape.id, shape.key_positions, revert.restored;
   end loop;
 end

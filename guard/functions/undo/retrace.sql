@@ -6,9 +6,10 @@ create or replace function basalt_guard.undo_way_back(
   revert_id uuid, lines int4multirange, out steps basalt_guard.undo_step[], out changes uuid[]
 ) language sql stable as $$
   select array_agg(case when e.as_recorded
-      then (l.line, l.shape_id, case when e.op <> 'DELETE' then e.key end,
+      then (l.line, l.shape_id, case when e.op <> 'DELETE' then basalt_guard.undo_address(e.key, e.after) end,
         case when e.op <> 'INSERT' then coalesce(e.old_key, e.key) end, e.before)::basalt_guard.undo_step
-      else (l.line, l.shape_id, l.key, l.target_key, l.target)::basalt_guard.undo_step end order by e.seq desc),
+      else (l.line, l.shape_id, basalt_guard.undo_address(l.key, l.live), l.target_key, l.target)::basalt_guard.undo_step
+      end order by e.seq desc),
     array_agg(e.change_id order by e.seq desc)
   from basalt_guard.undo_lines(revert_id, lines) l, lateral (
     select r.*, min(r.seq) over () first_seq, bool_and(r.shape_id = l.shape_id and l.own_places is null) over () as_recorded

@@ -111,59 +111,33 @@ begin
 end
 $$;
 
--- A shape as one agent may see it. Looked up once for a run of lines, not for each.
-create or replace function basalt_guard.undo_view_of(shape_id integer, agent text) returns basalt_guard.undo_view
-language sql stable as $$
-  select s.id, a.name, basalt_guard.table_name(s.table_id), array(
-      select case when c.readable and c.generated <> 'v' then c.name end
-      from basalt_guard.column_facts(s.id, a.role_name) c order by c.place),
-    s.base_types, s.key_positions
-  from basalt_guard.shapes s, basalt_guard.agents a where s.id = shape_id and a.name = agent
-$$;
-
--- Null if none of the cells is readable. Null `places` means all.
-create or replace function basalt_guard.show_cells(view basalt_guard.undo_view, image text[], places integer[])
-returns jsonb language plpgsql immutable as $$
-begin
-  return (
-    select jsonb_object_agg(c.name, basalt_guard.show_cell(c.cell, c.base_type))
-    from unnest(view.readable_names, view.base_types, image) with ordinality c (name, base_type, cell, place)
-    where image is not null and c.name is not null and (places is null or c.place = any (places)));
-end
-$$;
-
 -- Shows only values that the agent itself wrote over or left. What someone else has put in a row
 -- since may be hidden from the agent by row-level security, so only its column is named.
-create or replace function basalt_guard.show_line(line basalt_guard.revert_lines, view basalt_guard.undo_view)
+create or replace function basalt_guard.show_line(line basalt_guard.revert_lines, visible basalt_guard.shapes, table_name text)
 returns jsonb language plpgsql stable as $$
 declare
   address constant text[] := coalesce(line.key, line.target_key);
-  keyed text[] := array_fill(null::text, array[cardinality(view.readable_names)]);
-  key jsonb;
+  readable constant text[] := case when line.concealed then '{}' else visible.columns end;
+  key constant jsonb := case when not line.concealed then basalt_guard.show_visible_key(visible, address) end;
+  shown text[] := readable;
   row_now jsonb;
   row_set jsonb;
 begin
-  if line.concealed then
-    view.readable_names := keyed;
-  end if;
-  if array_position(basalt_guard.pick(view.readable_names, view.key_positions), null) is null then
-    for nth in 1..cardinality(view.key_positions) loop
-      keyed[view.key_positions[nth]] := address[nth];
-    end loop;
-    key := basalt_guard.show_cells(view, keyed, view.key_positions);
+  if line.own_places is not null then
+    shown := basalt_guard.overlay_cells(array_fill(null::text, array[cardinality(visible.columns)]), readable, line.own_places);
   end if;
   if line.conflict is null or line.conflict in ('KEPT', 'CASCADE', 'CONSTRAINT', 'KEY_TAKEN') then
-    row_now := basalt_guard.show_cells(view, line.live, line.own_places);
-    row_set := basalt_guard.show_cells(view, line.target, line.own_places);
+    row_now := basalt_guard.show_cells(shown, visible.base_types, line.live);
+    row_set := basalt_guard.show_cells(shown, visible.base_types, line.target);
   end if;
   return jsonb_build_object(
     'rowId', basalt_guard.undo_row_id(line), 'action', case when line.conflict is null then 'RESTORE' else 'SKIP' end,
-    'op', line.op, 'table', view.table_name, 'key', key, 'now', row_now, 'set', row_set,
-    'columns', array(select name from unnest(view.readable_names) name where coalesce(row_now, row_set) ? name),
-    'changedColumns', array_remove(basalt_guard.pick(view.readable_names, coalesce(line.changed_places, '{}')), null),
+    'op', line.op, 'table', table_name, 'key', key, 'now', row_now, 'set', row_set,
+    'columns', array(select name from unnest(readable) name where coalesce(row_now, row_set) ? name),
+    'changedColumns', array_remove(basalt_guard.pick(readable, coalesce(line.changed_places, '{}')), null),
     'ownColumns', line.own_columns_possible, 'cascaded', line.cascaded,
     'changeIds', array(select distinct id from unnest(line.change_ids) id order by id desc limit 20),
-    'redacted', array_remove(view.readable_names, null) = '{}',
+    'redacted', array_remove(readable, null) = '{}',
     'rowHash', case when key is null then basalt_guard.keyed_hash(concat(line.table_id, address, line.target)) end);
 end
 $$;
@@ -180,7 +154,9 @@ declare
   bytes bigint := 0;
   next_line integer;
   reader text;
-  view basalt_guard.undo_view;
+  visible_to text;
+  visible basalt_guard.shapes;
+  table_name text;
 begin
   for line in
     select * from basalt_guard.revert_lines l
@@ -193,10 +169,12 @@ begin
       exit;
     end if;
     reader := case when cardinality(revert.agents) = 1 then revert.agent else basalt_guard.undo_line_agent(line) end;
-    if (view.shape_id, view.agent) is distinct from (line.shape_id, reader) then
-      view := basalt_guard.undo_view_of(line.shape_id, reader);
+    if (visible.id, visible_to) is distinct from (line.shape_id, reader) then
+      visible_to := reader;
+      visible := basalt_guard.visible_shape(line.shape_id, (select a.role_name from basalt_guard.agents a where a.name = reader));
+      table_name := basalt_guard.table_name(line.table_id);
     end if;
-    items := array_append(items, basalt_guard.show_outcome(revert, line) || basalt_guard.show_line(line, view));
+    items := array_append(items, basalt_guard.show_outcome(revert, line) || basalt_guard.show_line(line, visible, table_name));
     bytes := bytes + pg_column_size(items[cardinality(items)]);
   end loop;
   return basalt_guard.show_revert(revert) - 'request' || revert.overview || jsonb_build_object(

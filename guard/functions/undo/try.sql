@@ -43,7 +43,7 @@ $$;
 
 -- Rows that only triggers had updated come last: the same triggers may already have put them
 -- right, and writing them first would have them corrected twice. Then whatever the triggers
--- moved is set to its target again, a few times over, since that sets off triggers too.
+-- moved or filled in is set to its target again, a few times over, since that sets off triggers too.
 create or replace function basalt_guard.undo_write_and_settle(revert_id uuid, change_id uuid, lines int4multirange)
 returns basalt_guard.undo_skip[] language plpgsql as $$
 declare
@@ -54,6 +54,8 @@ declare
   skips basalt_guard.undo_skip[] := basalt_guard.undo_write(revert_id, change_id, lines - derived, false);
   since_seq bigint := 0;
 begin
+  derived := derived + basalt_guard.line_set(array(
+    select r.line from basalt_guard.undo_rewritten(revert_id, change_id, lines) r where r.correctable));
   for _ in 1..max_rounds loop
     exit when skips <> '{}' or derived = '{}' and basalt_guard.undo_triggered_tables(change_id) = '{}';
     derived := derived + basalt_guard.undo_disturbed(revert_id, change_id, lines, since_seq);
@@ -62,7 +64,9 @@ begin
     skips := basalt_guard.undo_write(revert_id, change_id, derived, true);
     derived := '{}';
   end loop;
-  return skips;
+  -- 09000 is triggered_action_exception.
+  return case when skips <> '{}' then skips else array(
+    select basalt_guard.undo_skip_for(r.line, '09000') from basalt_guard.undo_rewritten(revert_id, change_id, lines) r where r.spoilt) end;
 end
 $$;
 
@@ -101,7 +105,9 @@ begin
   written_by_triggers := basalt_guard.undo_triggered_tables(change_id);
   triggered := written_by_triggers <> '{}' and exists (
     select from basalt_guard.revert_lines l where l.revert_id = revert.id and l.table_id = any (written_by_triggers));
-  if triggered and purpose = 'PART' then
+  if purpose = 'PART' and (triggered or exists (
+    select from basalt_guard.undo_rewritten(revert.id, change_id, lines) r where r.correctable or r.spoilt))
+  then
     skips := array[basalt_guard.undo_skip_for(lower(lines), 'CASCADE')];
   elsif triggered and skips = '{}' then
     skips := basalt_guard.undo_left_to_triggers(revert.id, change_id, lines);

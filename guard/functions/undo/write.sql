@@ -19,10 +19,11 @@ begin
     return worst is not null;
   end if;
   return exists (
-    select r.table_id, r.key from basalt_guard.row_changes r
+    select r.table_id, basalt_guard.undo_address(r.key, r.before) from basalt_guard.row_changes r
     where r.change_id = undo_strayed.change_id and r.seq > since_seq and r.origin = 'TRIGGER' and r.op = 'DELETE'
     except
-    select l.table_id, unnested.key from basalt_guard.revert_lines l, lateral (values (l.key), (l.target_key)) unnested (key)
+    select l.table_id, basalt_guard.undo_address(side.key, side.image)
+    from basalt_guard.revert_lines l, lateral (values (l.key, l.live), (l.target_key, l.target)) side (key, image)
     where l.revert_id = undo_strayed.revert_id and coalesce(l.conflict, 'LEFT_TO_TRIGGERS') = 'LEFT_TO_TRIGGERS');
 end
 $$;
@@ -33,8 +34,9 @@ create or replace function basalt_guard.undo_attempt(revert_id uuid, change_id u
 returns text language plpgsql as $$
 declare
   since_seq constant bigint := basalt_guard.undo_last_seq(change_id);
-  -- A trial's change names no revert. Only the rows that it sets off are worth recording.
-  recorded constant boolean := basalt_guard.undo_of_change(change_id) is not null;
+  -- A trial's change names no revert. Its own rows are worth recording only if a trigger may rewrite them.
+  recorded constant boolean := basalt_guard.undo_of_change(change_id) is not null
+    or exists (select from basalt_guard.undo_rewritable_shapes(array(select distinct w.shape_id from unnest(writes) w)));
 begin
   if basalt_guard.write_rows(writes, recorded) <> cardinality(writes) then
     raise exception 'a trigger or a rule swallowed a write' using errcode = 'triggered_action_exception';
@@ -56,7 +58,7 @@ $$;
 create or replace function basalt_guard.undo_write_for(shape_id integer, key text[], target_key text[], target text[])
 returns basalt_guard.row_write language sql immutable as $$
   select (shape_id, case when key is null then 'INSERT' when target_key is null then 'DELETE' else 'UPDATE' end,
-    key, target)::basalt_guard.row_write
+    key, target, '{}')::basalt_guard.row_write
 $$;
 
 -- `again` is for rows that are already at their target key. Otherwise a write starts from the
@@ -69,8 +71,9 @@ begin
     select basalt_guard.undo_write_for(w.shape_id, w.key, w.target_key, w.target)
     from (
       select l.shape_id, l.target_key, l.target, case
+        when coalesce(l.key, l.target_key) = '{}' then l.live
         when again then l.target_key
-        when l.op = 'UPDATE' or l.target_key = '{}' then l.key
+        when l.op = 'UPDATE' then l.key
         else case (
           select r.op from basalt_guard.row_changes r
           where r.table_id = l.table_id and r.key = coalesce(l.key, l.target_key)

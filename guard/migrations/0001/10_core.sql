@@ -157,4 +157,5 @@ create type basalt_guard.capture_facts as (
 -- Used only for its currval, which is private to a session and which an agent can neither read nor set.
 create sequence basalt_guard.revert_token minvalue -9223372036854775808;
 
-create type basalt_guard.row_write as (shape_id integer, op text, key text[], image text[]);
+-- `key` is the whole image in a table with no key. An update does not assign the `spared` places.
+create type basalt_guard.row_write as (shape_id integer, op text, key text[], image text[], spared integer[]);

@@ -135,17 +135,10 @@ create type basalt_guard.undo_step as (
   target text[]
 );
 
+-- Where the row with the nth of some images lies, as its tableoid and ctid.
+create type basalt_guard.located_row as (turn bigint, address text[]);
+
 create type basalt_guard.undo_skip as (line integer, conflict text, sql_state text);
 
 -- `dependent` may be restored only if `needed` is, which may be the row that caused its change.
 create type basalt_guard.undo_need as (dependent integer, needed integer, is_cause boolean);
-
--- What one agent may see of a shape. A column that it may not read has no name.
-create type basalt_guard.undo_view as (
-  shape_id integer,
-  agent text,
-  table_name text,
-  readable_names text[],
-  base_types text[],
-  key_positions integer[]
-);
