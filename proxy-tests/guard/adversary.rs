@@ -33,7 +33,7 @@ create trigger witness after insert or update or delete on boxes for each row ex
 create trigger witness after insert or update or delete on parts for each row execute function witness();
 ";
 
-const SETTINGS: [&str; 15] = [
+const SETTINGS: [&str; 14] = [
     "change",
     "cascaded",
     "ceiling",
@@ -43,7 +43,6 @@ const SETTINGS: [&str; 15] = [
     "deleted",
     "reverting",
     "revert_token",
-    "capturing",
     "leaving",
     "versions",
     "run",

@@ -4,7 +4,7 @@ use std::sync::Barrier;
 
 use uuid::Uuid;
 
-use super::{Guarded, NOT_ALLOWED, touch};
+use super::{Guarded, HELD, NOT_ALLOWED, touch};
 use crate::harness::Sql;
 
 #[test]
@@ -70,19 +70,53 @@ fn an_old_snapshot_does_not_hide_a_migration() {
         guard.refusal("update lead_notes set lead_id = 9 where id = 1"),
         "40001"
     );
+}
 
-    guard
-        .admin
-        .run("create table calls (lead_id int); insert into calls values (99)");
-    guard.agent.run(old_snapshot);
-    guard
-        .admin
-        .run("alter table calls add foreign key (lead_id) references leads on update cascade");
-    assert_eq!(
-        guard.refusal("update leads set id = 999 where id = 99; commit"),
-        NOT_ALLOWED
-    );
-    assert_eq!(guard.admin.value("select lead_id from calls"), "99");
+#[test]
+fn an_old_snapshot_does_not_hide_a_cascade() {
+    const SCHEMA: &str = "
+create table boxes (id int primary key, code int, n int);
+create table parts (id int primary key, box int references boxes on update cascade);
+create table labels (box int, code int);
+create table audit (box int);
+insert into boxes values (1, 1, 0), (2, 2, 0);
+insert into parts values (1, 2);
+insert into labels values (1, 1);
+create function audit() returns trigger language plpgsql security definer
+  as 'begin insert into public.audit values (old.id); return null; end';
+create trigger audit after update or delete on boxes for each row execute function audit();";
+    let by_id = "alter table labels add foreign key (box) references boxes on update cascade on delete cascade";
+    let by_code = "create unique index on boxes (code);
+        alter table labels add foreign key (code) references boxes (code) on update set null";
+    let unguard = "alter table parts disable trigger user";
+    let rekey = |id| format!("update boxes set id = 9 where id = {id}");
+    for (migration, write, outcome) in [
+        (by_id, rekey(1), NOT_ALLOWED),
+        (by_id, "delete from boxes where id = 1".into(), NOT_ALLOWED),
+        (
+            by_code,
+            "update boxes set code = 9 where id = 1".into(),
+            NOT_ALLOWED,
+        ),
+        (unguard, rekey(2), NOT_ALLOWED),
+        // What the audit trigger adds is not taken for a cascade.
+        ("", "delete from boxes where id = 1".into(), HELD),
+    ] {
+        let mut guard = Guarded::new(SCHEMA, "--write boxes");
+        guard
+            .agent
+            .run("begin isolation level repeatable read; select 1");
+        guard.admin.run(migration);
+        assert_eq!(
+            guard.refusal(&format!("{write}; commit")),
+            outcome,
+            "{write}"
+        );
+        assert_eq!(guard.admin.value("select * from labels, parts"), "1|1|1|2");
+        guard
+            .agent
+            .run("begin isolation level repeatable read; update boxes set n = 1; commit");
+    }
 }
 
 #[test]

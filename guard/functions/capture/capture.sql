@@ -10,22 +10,33 @@
 --   basalt.overtaken  the first position that a trigger's write took ahead of those
 --   basalt.rows       rows recorded so far
 --   basalt.deleted    whether any of them was a DELETE
---   basalt.capturing  the trigger that is running; set just before it is read
+--   basalt.versions   the row versions that the stamp carried; empty if the run has read nothing
 --   basalt.reverting  the change id of the undo in progress, which basalt.revert_token proves
+
+-- PL/pgSQL prepares each statement and each call in it anew in every transaction, and that is most of what
+-- a small write costs. So these functions run few statements, and keep what is rare behind an IF.
 
 -- Stops a runaway statement near the limit, and not after its last row. It stops at twice the limit,
 -- because a guarded table that became a partition of another has two triggers that each count.
 create or replace function basalt_guard.count_row() returns boolean
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
-declare
-  unchecked_rows constant integer := 20;
 begin
   -- Only here does the depth tell a statement's own row from a cascaded one.
   if pg_trigger_depth() > 0 then
-    return basalt_guard.add_one('basalt.cascaded') <= unchecked_rows or basalt_guard.check_count();
+    return basalt_guard.add_one('basalt.cascaded') <= 2 * basalt_guard.unchecked_rows() or basalt_guard.check_count();
+  elsif current_setting('basalt.revert_token', true) <> '' then
+    if basalt_guard.is_reverting() then
+      return false;
+    end if;
   end if;
-  return not basalt_guard.is_reverting() and (basalt_guard.add_one('basalt.pending') <= unchecked_rows or basalt_guard.check_count());
+  return basalt_guard.add_one('basalt.pending') <= 2 * basalt_guard.unchecked_rows() or basalt_guard.check_count();
 end
+$$;
+
+-- Up to this many rows, the limit is left to the gate.
+create or replace function basalt_guard.unchecked_rows() returns integer
+language sql immutable as $$
+  select 10
 $$;
 
 -- True, unless it refuses.
@@ -38,10 +49,8 @@ begin
     return true;
   end if;
   -- A missing intent is the first thing to report, and the run decides whether there is an allowance.
-  if not exists (select from basalt_guard.change_in_progress()) then
-    perform basalt_guard.open_direct_change(
-      coalesce(upper(substring(current_query() from '(?i)[[:<:]](insert|update|delete)[[:>:]]')), 'OTHER'));
-  end if;
+  perform basalt_guard.change_in_progress(
+    coalesce(upper(substring(current_query() from '(?i)[[:<:]](insert|update|delete)[[:>:]]')), 'OTHER'));
   return basalt_guard.set_counter('basalt.ceiling', 2 * basalt_guard.require_room((counted + 1) / 2)) > 0;
 end
 $$;
@@ -81,86 +90,67 @@ language plpgsql security definer
 set search_path = pg_catalog, pg_temp set timezone = 'UTC' set datestyle = 'ISO, YMD' set intervalstyle = 'postgres'
 set extra_float_digits = 3 set bytea_output = 'hex' set lc_monetary = 'C'
 set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
+#variable_conflict use_variable
 declare
+  origin constant text := basalt_guard.next_origin();
+  before text[] := basalt_guard.cells(concat(old));
+  after text[] := basalt_guard.cells(concat(new));
   facts basalt_guard.capture_facts;
+  filed basalt_guard.filing;
   change basalt_guard.row_changes;
-  old_version xid;
 begin
-  change.op := tg_op;
-  change.origin := basalt_guard.next_origin();
-  if tg_op <> 'INSERT' then
-    change.before := basalt_guard.cells(concat(old));
-    old_version := old.xmin;
-  end if;
-  if tg_op <> 'DELETE' then
-    change.after := basalt_guard.cells(concat(new));
-    change.version := new.xmin;
-  end if;
-  if current_setting('transaction_isolation') <> 'read committed' then
-    perform basalt_guard.check_old_snapshot(change, tg_relid, row_to_json(coalesce(new, old)));
-  elsif set_config('basalt.capturing', concat(tg_argv[0], ' ', tg_relid), true) <> '' then
-    -- Worked out when it is planned, and planned again when the table changes: see facts.sql.
+  if current_setting('transaction_isolation') = 'read committed' then
+    -- Worked out when it is planned, and planned again when either table changes: see facts.sql.
     facts := case
-      when tg_relid = basalt_guard.planned_relation() and coalesce(pg_partition_root(tg_relid), tg_relid) = basalt_guard.planned_root()
-      then basalt_guard.planned_facts() end;
+      when tg_relid = basalt_guard.planned_relation(case when false then new end)
+        or tg_relid = basalt_guard.planned_root(case when false then new end)
+      then basalt_guard.planned_facts(case when false then new end) end;
+  else
+    perform basalt_guard.check_old_snapshot(tg_relid, before, after, row_to_json(coalesce(new, old)));
   end if;
   if facts.table_id is distinct from tg_argv[0]::integer then
     facts := basalt_guard.find_facts(tg_argv[0]::integer, tg_relid);
   end if;
-  if facts.root <> tg_relid and change.origin = 'STATEMENT' then
-    perform basalt_guard.discount_move(facts.table_id, tg_op);
+  if facts.partition then
+    if facts.superseded then
+      return null;
+    elsif origin = 'STATEMENT' then
+      perform basalt_guard.discount_move(facts.table_id, tg_op);
+    end if;
+    before := coalesce(basalt_guard.pick(before, facts.places), before);
+    after := coalesce(basalt_guard.pick(after, facts.places), after);
   end if;
-  if not facts.superseded then
-    perform basalt_guard.record_row(change, facts, tg_relid, old_version);
+
+  select c.id, c.action_id, c.run_id, c.agent, false into filed from basalt_guard.addressed_change() c
+  where c.stamped and c.action_id = basalt_guard.action_id() and c.op <> 'REVERT';
+  if not found then
+    filed := basalt_guard.change_in_progress(tg_op);
+  end if;
+  change := (
+    null::bigint, filed.id, filed.action_id, case when not filed.reverting then basalt_guard.add_one('basalt.rows') end,
+    facts.table_id, facts.shape_id, new.xmin, not filed.reverting and before is not null and origin <> 'TRIGGER', false, false,
+    tg_op, origin, basalt_guard.key_in(coalesce(after, before), facts), basalt_guard.key_in(before, facts), before, after
+  )::basalt_guard.row_changes;
+  if tg_op = any (facts.checked) or not change.position <@ int4range(1, basalt_guard.unchecked_rows(), '[]') then
+    change.concealed := basalt_guard.check_row(change, facts, tg_relid);
+  end if;
+  if change.blind and current_setting('basalt.versions', true) <> '' then
+    change.blind := not basalt_guard.was_read(change, filed, facts.root, old.xmin);
+  end if;
+  insert into basalt_guard.row_changes
+    (change_id, action_id, position, table_id, shape_id, version, blind, concealed, op, origin, key, old_key, before, after)
+  values (filed.id, filed.action_id, change.position, facts.table_id, facts.shape_id, change.version, change.blind,
+    change.concealed, tg_op, origin, change.key, nullif(change.old_key, change.key), before, after);
+  if origin = 'TRIGGER' or current_setting('basalt.overtaken', true) <> '' then
+    perform basalt_guard.keep_order(change, filed.id);
   end if;
   return null;
 end
 $$;
 
-create or replace function basalt_guard.record_row(
-  change basalt_guard.row_changes, facts basalt_guard.capture_facts, relid oid, old_version xid
-) returns void language plpgsql as $$
-declare
-  filed record;
-  seen text;
-begin
-  select * into filed from basalt_guard.change_in_progress();
-  if not found then
-    perform basalt_guard.open_direct_change(change.op);
-    select * into filed from basalt_guard.change_in_progress();
-  end if;
-  if facts.places is not null then
-    change.before := basalt_guard.pick(change.before, facts.places);
-    change.after := basalt_guard.pick(change.after, facts.places);
-  end if;
-  change.table_id := facts.table_id;
-  change.shape_id := facts.shape_id;
-  change.key := basalt_guard.pick(coalesce(change.after, change.before), facts.key_positions);
-  change.old_key := nullif(basalt_guard.pick(change.before, facts.key_positions), change.key);
-  if change.op = any (facts.cascading) then
-    perform basalt_guard.check_cascades(change, relid);
-  end if;
-  if not filed.reverting then
-    change.position := basalt_guard.admit(change);
-  end if;
-  change.blind := false;
-  if not filed.reverting and change.op <> 'INSERT' and change.origin <> 'TRIGGER' then
-    seen := basalt_guard.read_version(
-      filed.agent, filed.run_id, facts.root, coalesce(change.old_key, change.key), current_setting('basalt.versions', true));
-    change.blind := seen is null;
-    if seen <> old_version::text then
-      perform basalt_guard.check_read(change, filed.agent, filed.run_id, facts.root, old_version, seen);
-    end if;
-  end if;
-  change.concealed := facts.row_security and basalt_guard.is_concealed(change, facts.root);
-  insert into basalt_guard.row_changes
-    (change_id, action_id, position, table_id, shape_id, version, blind, concealed, op, origin, key, old_key, before, after)
-  values (filed.id, filed.action_id, change.position, change.table_id, change.shape_id, change.version, change.blind,
-    change.concealed, change.op, change.origin, change.key, change.old_key, change.before, change.after);
-  if change.origin = 'TRIGGER' or current_setting('basalt.overtaken', true) <> '' then
-    perform basalt_guard.keep_order(change, filed.id);
-  end if;
-end
+create or replace function basalt_guard.key_in(image text[], facts basalt_guard.capture_facts) returns text[]
+language sql immutable as $$
+  select coalesce(image[facts.key_position:facts.key_position], basalt_guard.pick(image, facts.key_positions))
 $$;
 
 -- A statement's own rows are recorded first, then the rows of its foreign keys' cascades, at the same depth.
@@ -168,8 +158,8 @@ create or replace function basalt_guard.next_origin() returns text
 language sql as $$
   select case
     when pg_trigger_depth() > 1 then 'TRIGGER'
-    when basalt_guard.counter('basalt.pending') <= 0 then 'CASCADE'
-    when set_config('basalt.pending', (basalt_guard.counter('basalt.pending') - 1)::text, true) <> '' then 'STATEMENT'
+    when set_config('basalt.pending', greatest(basalt_guard.counter('basalt.pending') - 1, -1)::text, true) <> '-1' then 'STATEMENT'
+    when set_config('basalt.pending', '0', true) is not null then 'CASCADE'
   end
 $$;
 

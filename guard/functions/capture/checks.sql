@@ -1,15 +1,25 @@
 -- What the capture trigger checks before it records a row.
 
--- Returns the row's position in the transaction.
-create or replace function basalt_guard.admit(change basalt_guard.row_changes) returns integer
+-- Returns whether the row is concealed. It has no position in an undo, which no limit or policy binds.
+create or replace function basalt_guard.check_row(change basalt_guard.row_changes, facts basalt_guard.capture_facts, relid oid)
+returns boolean language plpgsql as $$
+begin
+  if change.op = any (facts.cascading) then
+    perform basalt_guard.check_cascades(change, relid);
+  end if;
+  if change.position is not null then
+    perform basalt_guard.admit(change);
+  end if;
+  return facts.row_security and basalt_guard.is_concealed(change, facts.root);
+end
+$$;
+
+create or replace function basalt_guard.admit(change basalt_guard.row_changes) returns void
 language plpgsql as $$
-declare
-  unchecked_rows constant integer := 10;
-  place constant integer := basalt_guard.add_one('basalt.rows');
 begin
   -- This only makes the refusal come with the statement. The gate enforces the limit.
-  if place not between 1 and unchecked_rows and place * 2 not between 1 and basalt_guard.counter('basalt.ceiling') then
-    perform basalt_guard.set_counter('basalt.ceiling', 2 * basalt_guard.require_room(place));
+  if change.position not between 1 and greatest(basalt_guard.unchecked_rows(), basalt_guard.counter('basalt.ceiling') / 2) then
+    perform basalt_guard.set_counter('basalt.ceiling', 2 * basalt_guard.require_room(change.position));
   end if;
   if cardinality(change.key) = 0 and change.origin = 'STATEMENT' then
     perform basalt_guard.refuse_table('NO_PRIMARY_KEY', '%s has no primary key, so its rows cannot be told apart', change.table_id);
@@ -17,13 +27,12 @@ begin
   if change.op = 'DELETE' then
     perform basalt_guard.set_counter('basalt.deleted', 1);
     if exists (
-      select from basalt_guard.table_policies p
-      where p.agent = (select basalt_guard.current_agent()) and p.table_id = change.table_id and p.never_delete
+      select from basalt_guard.table_policies p join basalt_guard.agents a on a.name = p.agent
+      where a.role_name = basalt_guard.agent_role() and p.table_id = change.table_id and p.never_delete
     ) then
       perform basalt_guard.refuse_table('NOT_ALLOWED', 'this agent may never delete from %s', change.table_id);
     end if;
   end if;
-  return place;
 end
 $$;
 
@@ -33,18 +42,30 @@ language sql as $$
   from basalt_guard.table_name(table_id) name
 $$;
 
--- The run read version `seen` of a row that is now at `version`. Refuses the write if someone else made the difference.
+-- Whether the run has read the row, which was at `version`. Refuses the write if someone else changed it since.
+create or replace function basalt_guard.was_read(change basalt_guard.row_changes, filed basalt_guard.filing, root oid, version xid)
+returns boolean language plpgsql as $$
+declare
+  seen constant text := basalt_guard.read_version(filed.agent, filed.run_id, root, change.old_key);
+begin
+  if seen <> version::text then
+    perform basalt_guard.check_read(change, filed.agent, filed.run_id, root, version, seen);
+  end if;
+  return seen is not null;
+end
+$$;
+
 create or replace function basalt_guard.check_read(
   change basalt_guard.row_changes, agent text, run_id uuid, root oid, version xid, seen text
 ) returns void language plpgsql as $$
 #variable_conflict use_variable
 declare
-  key constant text[] := coalesce(change.old_key, change.key);
+  key constant text[] := change.old_key;
   undone text[] := '{}'::text[];
 begin
   while (seen <> version::text) is true and basalt_guard.was_rolled_back(seen::xid) loop
     undone := undone || seen;
-    seen := basalt_guard.read_version(agent, run_id, root, key, current_setting('basalt.versions', true), undone);
+    seen := basalt_guard.read_version(agent, run_id, root, key, undone);
   end loop;
   if seen is null or seen = version::text then
     return;
@@ -67,7 +88,7 @@ $$;
 
 -- A run can read a row as its own transaction wrote it, and then have that transaction held or rolled back.
 create or replace function basalt_guard.was_rolled_back(version xid) returns boolean
-language sql as $$
+language sql stable as $$
   select coalesce(case when full_id >= 3 then pg_xact_status(full_id::text::xid8) = 'aborted' end, false)
   from (select pg_snapshot_xmax(pg_current_snapshot())::text::bigint - 1) newest (id),
     lateral (select newest.id - ((newest.id - version::text::bigint) & 4294967295)) widened (full_id)
@@ -98,47 +119,6 @@ begin
       perform basalt_guard.require_no_agent_objects(format('a cascade into %s', child::regclass));
     end if;
   end loop;
-end
-$$;
-
-create or replace function basalt_guard.refuse_stale_schema() returns void
-language plpgsql stable as $$
-begin
-  raise serialization_failure using
-    message = 'the table was altered after this transaction began', hint = 'Run the transaction again.';
-end
-$$;
-
--- An old snapshot shows the catalogue as it was, while the row and its foreign keys are those of today.
-create or replace function basalt_guard.check_old_snapshot(change basalt_guard.row_changes, relid oid, sample json) returns void
-language plpgsql as $$
-declare
-  columns constant basalt_guard.column_layout[] := (select t.layout from basalt_guard.layout_of(relid) t);
-begin
-  if array(select json_object_keys(sample)) <> array(select c.name::text collate "default" from unnest(columns) c) then
-    perform basalt_guard.refuse_stale_schema();
-  end if;
-  -- A foreign key can refer only to a unique column. The judge looks for the traces of a cascade.
-  if change.op = 'UPDATE' and exists (
-    select from pg_index i, unnest(columns) with ordinality c
-    where i.indrelid = relid and i.indisunique and c.attnum = any (i.indkey)
-      and change.before[c.ordinality] is distinct from change.after[c.ordinality]
-  ) and not basalt_guard.is_reverting() then
-    perform basalt_guard.queue_judge();
-  end if;
-end
-$$;
-
--- With no trigger of the application's to explain it, a write to an unguarded table was a cascade
--- along a foreign key that is newer than the snapshot.
-create or replace function basalt_guard.check_unseen_cascades() returns void
-language plpgsql as $$
-begin
-  if not basalt_guard.has_application_triggers(array(
-    select basalt_guard.relation_of(t.table_id)::oid from (select distinct r.table_id from basalt_guard.action_rows() r) t))
-  then
-    perform basalt_guard.refuse_unguarded(name) from unnest(basalt_guard.unguarded_writes()) name;
-  end if;
 end
 $$;
 

@@ -76,8 +76,8 @@ begin
     hold_over = case when hold_over < 0 then null else coalesce(hold_over, p.hold_over) end,
     refuse_over = case when refuse_over < 0 then null else coalesce(refuse_over, p.refuse_over) end
   where p.agent = agent and p.table_id = guarded;
-  -- A new version of the agent's row is what require_fresh_policy notices.
-  update basalt_guard.agents a set hold_over = a.hold_over where a.name = agent;
+  -- A new version of the agent's row is also what require_fresh_policy notices.
+  update basalt_guard.agents a set has_table_policies = true where a.name = agent;
 end
 $$;
 

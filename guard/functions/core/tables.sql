@@ -116,15 +116,17 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
 $$;
 
 -- Whether a trigger fires. ENABLE TRIGGER ALL leaves it on, but no longer ALWAYS.
-create or replace function basalt_guard.fires(enabled "char") returns boolean
+-- `ended_by` is its xmax, which shows a change that the snapshot does not.
+create or replace function basalt_guard.fires(enabled "char", ended_by xid) returns boolean
 language sql stable as $$
-  select enabled = 'A' or enabled = 'O' and current_setting('session_replication_role') <> 'replica'
+  select (enabled = 'A' or enabled = 'O' and current_setting('session_replication_role') <> 'replica')
+    and (ended_by = '0' or basalt_guard.was_rolled_back(ended_by))
 $$;
 
 create or replace function basalt_guard.working_triggers(relid oid) returns setof oid
 language sql stable as $$
   select t.oid from pg_trigger t
-  where t.tgrelid = relid and t.tgfoid = 'basalt_guard.capture'::regproc and basalt_guard.fires(t.tgenabled) offset 0
+  where t.tgrelid = relid and t.tgfoid = 'basalt_guard.capture'::regproc and basalt_guard.fires(t.tgenabled, t.xmax) offset 0
 $$;
 
 create or replace function basalt_guard.has_working_trigger(relid oid) returns boolean
@@ -159,7 +161,7 @@ create or replace function basalt_guard.all_triggers_fire() returns boolean
 language plpgsql stable set enable_seqscan = on as $$
 begin
   return not exists (
-    select from pg_trigger t where not basalt_guard.fires(t.tgenabled) and t.tgfoid = 'basalt_guard.capture'::regproc);
+    select from pg_trigger t where not basalt_guard.fires(t.tgenabled, t.xmax) and t.tgfoid = 'basalt_guard.capture'::regproc);
 end
 $$;
 

@@ -8,42 +8,34 @@ language sql as $$
   select coalesce(pg_sequence_last_value(sequence), 0)
 $$;
 
-create or replace function basalt_guard.lapsed_rows(agent basalt_guard.agents) returns bigint
+create or replace function basalt_guard.lapsed_rows(agent text, lapsed regclass) returns bigint
 language sql as $$
-  select greatest(basalt_guard.count_in(agent.budget_lapsed), (
+  select greatest(basalt_guard.count_in(lapsed), (
     select m.spent from basalt_guard.budget_marks m
-    where m.agent = (lapsed_rows.agent).name and m.lapses_at <= clock_timestamp() order by m.lapses_at desc limit 1))
+    where m.agent = lapsed_rows.agent and m.lapses_at <= clock_timestamp() order by m.lapses_at desc limit 1))
 $$;
 
 create or replace function basalt_guard.budget_used(agent basalt_guard.agents) returns bigint
 language sql as $$
-  select basalt_guard.count_in(agent.budget_spent) - basalt_guard.lapsed_rows(agent)
+  select basalt_guard.count_in(agent.budget_spent) - basalt_guard.lapsed_rows(agent.name, agent.budget_lapsed)
 $$;
 
--- False, with nothing spent, when the rows do not fit.
-create or replace function basalt_guard.spend_budget(agent basalt_guard.agents, row_count integer) returns boolean
-language plpgsql as $$
+-- False, with nothing spent, when the rows do not fit. Rows lapse in steps of a fiftieth of the budget.
+create or replace function basalt_guard.spend_budget(agent text, budget integer, spent regclass, lapsed regclass, row_count integer)
+returns boolean language plpgsql as $$
 #variable_conflict use_variable
-declare
-  budget_window constant interval := interval '1 hour';
-  rows_per_mark constant integer := least(10, greatest(1, agent.budget / 50));
-  must_have_lapsed bigint;
-  spent bigint;
 begin
-  if agent.budget is null then
+  if budget is null then
     return true;
-  end if;
-  must_have_lapsed := basalt_guard.count_in(agent.budget_spent) + row_count - agent.budget;
-  if must_have_lapsed > basalt_guard.count_in(agent.budget_lapsed) then
-    if must_have_lapsed > basalt_guard.lapsed_rows(agent) then
+  elsif basalt_guard.count_in(spent) - basalt_guard.count_in(lapsed) + row_count > budget then
+    if basalt_guard.count_in(spent) - basalt_guard.lapsed_rows(agent, lapsed) + row_count > budget then
       return false;
     end if;
-    perform setval(agent.budget_lapsed, basalt_guard.lapsed_rows(agent));
+    perform setval(lapsed, basalt_guard.lapsed_rows(agent, lapsed));
   end if;
   for nth in 1..row_count loop
-    spent := nextval(agent.budget_spent);
-    if spent % rows_per_mark = 0 then
-      insert into basalt_guard.budget_marks (agent, spent, lapses_at) values (agent.name, spent, clock_timestamp() + budget_window);
+    if nextval(spent) % greatest(1, budget / 50) = 0 then
+      insert into basalt_guard.budget_marks (agent, spent, lapses_at) values (agent, currval(spent), clock_timestamp() + interval '1 hour');
     end if;
   end loop;
   return true;

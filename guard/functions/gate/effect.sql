@@ -26,15 +26,12 @@ end
 $$;
 
 -- Locks are the only trace that a write leaves on a table with no trigger. The table may be newer than the snapshot.
-create or replace function basalt_guard.unguarded_writes() returns text[]
+create or replace function basalt_guard.unguarded_locks() returns setof oid
 language sql as $$
-  select array(
-    select distinct coalesce(pg_partition_root(l.relation), l.relation::regclass)::text
-    from pg_locks l, pg_identify_object('pg_class'::regclass, l.relation, 0) o
-    where l.pid = pg_backend_pid() and l.locktype = 'relation' and l.mode = 'RowExclusiveLock'
-      and o.type in ('table', 'foreign table') and o.schema !~ '^"?(pg_|basalt_guard"?$)'
-      and not basalt_guard.has_working_trigger(l.relation)
-    order by 1)
+  select l.relation from pg_locks l, pg_identify_object('pg_class'::regclass, l.relation, 0) o
+  where l.pid = pg_backend_pid() and l.locktype = 'relation' and l.mode = 'RowExclusiveLock'
+    and o.type in ('table', 'foreign table') and o.schema !~ '^"?(pg_|basalt_guard"?$)'
+    and not basalt_guard.has_working_trigger(l.relation)
 $$;
 
 -- `statement` is the place of a line's change among those that have rows.
@@ -84,7 +81,8 @@ begin
       'assignedColumns', array(
         select distinct jsonb_object_keys(l #> '{write,cells}') from jsonb_array_elements(lines) l
         where l ->> 'op' = 'UPDATE' order by 1),
-      'unguardedTables', basalt_guard.unguarded_writes(),
+      'unguardedTables', array(
+        select distinct coalesce(pg_partition_root(relid), relid::regclass)::text from basalt_guard.unguarded_locks() relid order by 1),
       'digest', (select encode(sha256(convert_to(string_agg(l ->> 'digest', '' order by l ->> 'digest' collate "C"), 'UTF8')), 'hex')
         from jsonb_array_elements(lines) l),
       'lines', lines)

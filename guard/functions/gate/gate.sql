@@ -8,10 +8,8 @@ set enable_seqscan = off set enable_bitmapscan = off set jit = off set plan_cach
 declare
   facts record;
 begin
-  select a as agent, (select t.waiting from basalt_guard.actions t where t.id = new.action_id) as waiting,
-    least(a.hold_over, a.refuse_over, (
-      select case when p.always_hold then 0 else least(p.hold_over, p.refuse_over) end
-      from basalt_guard.table_policies p where p.agent = a.name and p.table_id = new.table_id)) as free_rows
+  select a.name, a.budget, a.budget_spent, a.budget_lapsed, a.has_table_policies, least(a.hold_over, a.refuse_over) as free_rows,
+    (select t.waiting from basalt_guard.actions t where t.id = new.action_id) as waiting
   into facts from basalt_guard.agents a where a.role_name = basalt_guard.agent_role() and a.removed_at is null and a.paused_at is null;
   if not found then
     perform basalt_guard.refuse_paused();
@@ -20,13 +18,17 @@ begin
   elsif current_setting('transaction_isolation') <> 'read committed' then
     perform basalt_guard.require_fresh_policy();
   end if;
+  if facts.has_table_policies then
+    facts.free_rows := least(facts.free_rows, (
+      select case when p.always_hold then 0 else least(p.hold_over, p.refuse_over) end
+      from basalt_guard.table_policies p where p.agent = facts.name and p.table_id = new.table_id));
+  end if;
   -- The two settings only keep a write that will be held anyway from using up the budget.
-  if facts.waiting is null and new.op <> 'DELETE' and basalt_guard.counter('basalt.deleted') = 0
+  if facts.waiting is null and new.op <> 'DELETE' and (current_setting('basalt.deleted', true) = '1') is not true
     and greatest(new.position, basalt_guard.counter('basalt.rows')) <= facts.free_rows
+    and basalt_guard.spend_budget(facts.name, facts.budget, facts.budget_spent, facts.budget_lapsed, 1)
   then
-    if basalt_guard.spend_budget(facts.agent, 1) then
-      return null;
-    end if;
+    return null;
   end if;
   perform basalt_guard.queue_judge();
   return null;
@@ -84,7 +86,10 @@ declare
   why text;
 begin
   if current_setting('transaction_isolation') <> 'read committed' then
-    perform basalt_guard.require_fresh_policy(), basalt_guard.check_unseen_cascades();
+    perform basalt_guard.require_fresh_policy();
+  end if;
+  if action.may_cascade then
+    perform basalt_guard.check_unseen_cascades();
   end if;
   select * into agent from basalt_guard.agents a where a.name = (select basalt_guard.current_agent());
   if agent.paused_at is not null then
@@ -99,7 +104,9 @@ begin
     perform basalt_guard.settle_claim(action.hold_id, row_count);
   elsif not basalt_guard.charge_allowance(action.allowance_id, row_count - action.passed_rows) then
     why := basalt_guard.why_held(agent);
-    if why is null and not basalt_guard.spend_budget(agent, row_count - action.passed_rows) then
+    if why is null and not basalt_guard.spend_budget(
+      agent.name, agent.budget, agent.budget_spent, agent.budget_lapsed, row_count - action.passed_rows)
+    then
       why := 'BUDGET';
     end if;
     if why is not null then

@@ -1,24 +1,16 @@
 -- Which version of a row a run last read: what the stale-read check compares with.
 
--- Null if the run never read the row. `versions` is what the write's stamp carried: versions still
+-- Null if the run never read the row. The setting is what the write's stamp carried: versions still
 -- in the spool, a newline, then those that the transaction's snapshot may not show.
 -- Only the guard's own functions call this, under their search path; a SET clause would slow each write.
-create or replace function basalt_guard.read_version(
-  agent text, run_id uuid, relid oid, key text[], versions text, ignoring text[] default '{}')
+create or replace function basalt_guard.read_version(agent text, run_id uuid, relid oid, key text[], ignoring text[] default '{}')
 returns text language plpgsql stable as $$
 declare
-  needle text;
+  versions constant text := current_setting('basalt.versions');
+  needle constant text := concat(E'\t', relid, array_to_json(key), '=');
   version text;
 begin
-  -- A run that has read anything has a batch, if only the empty one that indexing leaves.
-  if coalesce(versions, '') = '' then
-    perform from basalt_guard.version_batches b where b.agent = read_version.agent and b.run_id = read_version.run_id limit 1;
-    if not found then
-      return null;
-    end if;
-  end if;
-  needle := E'\t' || relid::text || array_to_json(key)::text || '=';
-  if versions <> '' then
+  if versions <> E'\n' then
     version := basalt_guard.find_version(
       case current_setting('transaction_isolation') when 'read committed' then split_part(versions, E'\n', 1) else versions end,
       needle, ignoring);

@@ -94,25 +94,27 @@ begin
 end
 $$;
 
--- Splits the text of a row into the text of each column. A quote inside a quoted cell is doubled,
--- so between quotes the parts are outside and inside a cell by turns.
+-- Splits the text of a row into the text of each column; no text gives null. A quote inside a quoted cell is
+-- doubled, so between quotes the parts are outside and inside a cell by turns.
 create or replace function basalt_guard.cells(row_text text) returns text[]
 language plpgsql immutable strict as $$
 declare
-  cells text[] := '{}'::text[];
+  cells text[];
   pieces text[];
   part text;
-  quoted boolean := false;
+  quoted boolean;
 begin
-  foreach part in array string_to_array(',' || replace(left(right(row_text, -1), -1), E'\\\\', E'\\') || ',', '"') loop
+  foreach part in array string_to_array(row_text, '"') loop
     if quoted then
       pieces := pieces || part;
     elsif part <> '' then
-      cells := case when pieces is null then cells else cells || array_to_string(pieces, '"') end
-        || trim_array((string_to_array(part, ',', ''))[2:], 1);
-      pieces := null;
+      if pieces is not null then
+        cells := cells || replace(array_to_string(pieces, '"'), E'\\\\', E'\\');
+        pieces := null;
+      end if;
+      cells := cells || trim_array((string_to_array(replace(replace(part, '(', ','), ')', ','), ',', ''))[2:], 1);
     end if;
-    quoted := not quoted;
+    quoted := quoted is not true;
   end loop;
   return cells;
 end

@@ -25,6 +25,8 @@ create table basalt_guard.agents (
   budget_spent regclass not null,
   budget_lapsed regclass not null,
   allowed_functions text[] not null default '{}',
+  -- Saves the gate a look at table_policies.
+  has_table_policies boolean not null default false,
   paused_at timestamptz,
   -- A removed agent keeps its row, so that the ledger still says who acted.
   removed_at timestamptz,
@@ -151,8 +153,16 @@ create type basalt_guard.capture_facts as (
   -- The operations that a foreign key may carry on to other rows.
   cascading text[],
   -- A guarded table that became a partition of another has two triggers. The root's records the row.
-  superseded boolean
+  superseded boolean,
+  partition boolean,
+  -- The key's place, if it is one column.
+  key_position integer,
+  -- The operations that need more than a record: see basalt_guard.check_row.
+  checked text[]
 );
+
+-- The change record that a row is filed under.
+create type basalt_guard.filing as (id uuid, action_id uuid, run_id uuid, agent text, reverting boolean);
 
 -- Used only for its currval, which is private to a session and which an agent can neither read nor set.
 create sequence basalt_guard.revert_token minvalue -9223372036854775808;

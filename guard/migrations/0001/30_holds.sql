@@ -48,7 +48,9 @@ create table basalt_guard.actions (
   waiting boolean not null default false,
   seen_position integer,
   seen_at timestamptz,
-  passed_rows integer not null default 0
+  passed_rows integer not null default 0,
+  -- A foreign key that the snapshot hides could have acted.
+  may_cascade boolean not null default false
 );
 
 -- A trigger needs its function to exist. The bodies are in guard/functions/gate.

@@ -30,7 +30,7 @@ pub const STAMP_SQL: &str = concat!(
 );
 
 /// The rows that the transaction has changed so far, cascades included.
-pub const ROWS_SQL: &str = "show basalt.rows";
+pub const ROWS_SQL: &str = "select pg_catalog.current_setting('basalt.rows', true)";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Stamp<'a> {
