@@ -95,6 +95,15 @@ impl Connection {
     }
 
     /// As the server announced it.
+    pub fn major_version(&self) -> Option<u32> {
+        let version = self.parameter("server_version")?;
+        version
+            .split(|c: char| !c.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()
+    }
+
     pub fn process_id(&self) -> Option<i32> {
         self.canceller.process_id()
     }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes};
 
+use super::admission::Execution;
 use super::{Client, End};
 use crate::rules::Statement;
 use crate::upstream::frames;
@@ -16,6 +17,8 @@ pub enum Request {
     Frame(Bytes),
     /// What is still to run of a Query that passed the rules.
     Statements(VecDeque<Statement>),
+    /// The write of a Query whose stamp went ahead of it.
+    Stamped(Box<Execution>),
     /// A frame past the size limit. Its bytes are thrown away as they come.
     TooLong { tag: u8, bytes: usize },
 }
@@ -58,7 +61,7 @@ impl Inbox {
     pub fn next_tag(&self, client: &Client) -> Option<u8> {
         match self.backlog.front() {
             Some(Request::Frame(frame)) => Some(frame[0]),
-            Some(Request::Statements(_)) => Some(b'Q'),
+            Some(Request::Statements(_) | Request::Stamped(_)) => Some(b'Q'),
             Some(Request::TooLong { tag, .. }) => Some(*tag),
             None => client.input.first().copied(),
         }
@@ -74,10 +77,15 @@ impl Inbox {
         self.backlog.push_front(Request::Statements(statements));
     }
 
+    pub fn defer_stamped(&mut self, write: Execution) {
+        self.backlog.push_front(Request::Stamped(Box::new(write)));
+    }
+
     /// Drops the rest of a Query whose earlier part failed.
     pub fn drop_deferred(&mut self) {
-        self.backlog
-            .pop_front_if(|request| matches!(request, Request::Statements(_)));
+        self.backlog.pop_front_if(|request| {
+            matches!(request, Request::Statements(_) | Request::Stamped(_))
+        });
     }
 
     pub fn is_discarding(&self) -> bool {

@@ -17,6 +17,7 @@ mod hazards;
 mod held;
 mod inbox;
 mod names;
+mod open_pipeline;
 mod outbox;
 mod prepared;
 mod pump;

@@ -100,6 +100,7 @@ impl Relay {
             Request::Statements(statements) if !discarding => {
                 Ok(self.send_statements(statements).await)
             }
+            Request::Stamped(write) if !discarding => Ok(self.send_stamped(*write)),
             Request::TooLong { tag, bytes } if !discarding => self.refuse_too_long(tag, bytes),
             _ => Ok(Progress::Sent),
         }

@@ -40,6 +40,8 @@ pub struct Session {
     state: State,
     savepoints: Vec<(Box<str>, State)>,
     in_block: bool,
+    /// The block was not begun by a BEGIN: see `open_pipeline`.
+    in_pipeline: bool,
     failed: bool,
 }
 
@@ -106,6 +108,7 @@ impl Session {
             startup,
             savepoints: Vec::new(),
             in_block: false,
+            in_pipeline: false,
             failed: false,
         }
     }
@@ -121,6 +124,10 @@ impl Session {
     /// Between BEGIN and its end.
     pub fn in_block(&self) -> bool {
         self.in_block
+    }
+
+    pub fn in_pipeline(&self) -> bool {
+        self.in_pipeline
     }
 
     /// The write statements that the open transaction would commit.
@@ -198,6 +205,7 @@ impl Session {
         if status == b'I' {
             self.end_transaction(false);
         } else {
+            self.in_pipeline |= !self.in_block;
             self.in_block = true;
             self.failed = status == b'E';
         }
@@ -213,6 +221,7 @@ impl Session {
         self.state.writes = 0;
         self.savepoints.clear();
         self.in_block = chain;
+        self.in_pipeline = false;
         self.failed = false;
     }
 

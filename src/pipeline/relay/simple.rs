@@ -16,7 +16,7 @@ use crate::upstream::{Fields, frames};
 
 /// Postgres commits a Query before it completes the last statement. With this one last, a write's
 /// row count is known even if the commit is held.
-const TRAILER_SQL: &str = "SELECT";
+pub const TRAILER_SQL: &str = "SELECT";
 
 /// The text of a Query that is being put together.
 #[derive(Default)]
@@ -49,6 +49,17 @@ impl Relay {
             self.inbox.defer(statements);
             return Progress::Blocked;
         }
+        if self.ask_if_pipeline_is_open(&statements) {
+            self.inbox.defer(statements);
+            return Progress::Sent;
+        }
+        if self.needs_own_stamp_query(&statements)
+            && let Some(write) = statements.pop_front()
+        {
+            Box::pin(self.send_stamp_query(write)).await;
+            return Progress::Sent;
+        }
+        let ends_pipeline = self.ahead.in_pipeline() && statements.len() > 1;
         let mut script = Script::default();
         if statements.is_empty() {
             self.expect_in_query(Expected::Result(Execution::default()));
@@ -67,7 +78,8 @@ impl Relay {
                 break;
             }
         }
-        if !script.text.is_empty() && !self.ahead.in_block() && self.ahead.writes() > 0 {
+        let may_commit = ends_pipeline || !self.ahead.in_block();
+        if !script.text.is_empty() && may_commit && self.ahead.writes() > 0 {
             script.add(TRAILER_SQL);
             self.expect_in_query(Expected::Own(Own::Trailer));
         }
@@ -93,6 +105,22 @@ impl Relay {
         statement: Statement,
         last: bool,
     ) -> Result<(), Box<Refusal>> {
+        let mut execution = self.admit_statement(statement, last).await?;
+        if let Some(write) = &execution.write {
+            script.add(&write.stamp().sql());
+            self.expect_in_query(Expected::Own(Own::Stamp));
+        }
+        let statement = execution.portal.as_deref().and_then(Portal::statement);
+        execution.offset = script.add(statement.map_or("", Statement::text));
+        self.expect_in_query(Expected::Result(execution));
+        Ok(())
+    }
+
+    pub(super) async fn admit_statement(
+        &mut self,
+        statement: Statement,
+        last: bool,
+    ) -> Result<Execution, Box<Refusal>> {
         // An earlier statement of this Query may have changed the search path.
         let statement = if self.is_current(&statement) {
             Some(statement)
@@ -103,17 +131,10 @@ impl Relay {
         let cursor = self.cursor_of(prepared.kind()).unwrap_or_default();
         let portal = Arc::new(Portal::new(prepared, Bytes::new(), cursor.clone()));
         let admitted = self.admit(&portal, cursor.as_ref(), last).await;
-        let mut execution = admitted.map_err(|problem| Refusal {
-            problem,
-            subject: Subject::of(&portal),
-        })?;
-        if let Some(write) = &execution.write {
-            script.add(&write.stamp().sql());
-            self.expect_in_query(Expected::Own(Own::Stamp));
-        }
-        execution.offset = script.add(portal.statement().map_or("", Statement::text));
-        self.expect_in_query(Expected::Result(execution));
-        Ok(())
+        admitted.map_err(|problem| {
+            let subject = Subject::of(&portal);
+            Box::new(Refusal { problem, subject })
+        })
     }
 
     pub(super) fn end_query(&mut self, text: &str, asker: Asker) {
