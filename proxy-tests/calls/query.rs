@@ -36,6 +36,39 @@ fn a_read_gives_its_own_columns_and_is_recorded() {
 }
 
 #[test]
+fn a_read_that_is_repeated_follows_migrations_and_the_clock() {
+    let stack = Stack::serving(
+        "create table readings (value int); insert into readings values (1)",
+        "--read readings",
+    );
+    let mut mcp = stack.mcp();
+    let mut repeat = |sql: &str, params: serde_json::Value| {
+        let mut rows = || mcp.call("query", json!({"sql": sql, "params": params}))["rows"].take();
+        [rows(), rows(), rows(), rows()]
+    };
+    let lookup = "select * from readings where value <= $1";
+    assert_eq!(repeat(lookup, json!([1]))[3], json!([{"value": 1}]));
+    stack
+        .admin()
+        .run("alter table readings add unit text default 'm'");
+    assert_eq!(
+        repeat(lookup, json!([1]))[0],
+        json!([{"value": 1, "unit": "m"}])
+    );
+    stack
+        .admin()
+        .run("alter table readings alter value type float8 using 1.25");
+    assert_eq!(
+        repeat(lookup, json!([1.5]))[0],
+        json!([{"value": 1.25, "unit": "m"}])
+    );
+    for clock in ["select 'now'::timestamptz", "select $$now$$::timestamptz"] {
+        let [.., earlier, later] = repeat(clock, json!([]));
+        assert_ne!(earlier, later);
+    }
+}
+
+#[test]
 fn a_read_that_fails_says_why_and_the_next_one_works() {
     let stack = Stack::crm();
     let mut mcp = stack.mcp();

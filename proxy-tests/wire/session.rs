@@ -1,5 +1,7 @@
 //! Intents, runs and prepared statements follow the server through resets, errors and rollbacks.
 
+use serde_json::json;
+
 use super::raw::{Frames, Raw};
 use super::{records, writer};
 use crate::harness::{Sql, Stack, text};
@@ -222,4 +224,17 @@ fn a_table_is_tracked_in_the_schema_that_the_search_path_names() {
     stack.admin().run("update shop.items set v = 'theirs'");
     raw.query("update items set v = 'mine'")
         .are("E(BS004) Z(I)");
+}
+
+#[test]
+fn a_client_cannot_run_what_the_tools_have_prepared() {
+    let stack = Stack::crm();
+    let mut mcp = stack.mcp();
+    let prepared = "select name from pg_prepared_statements order by prepare_time";
+    let mut list = || mcp.call("query", json!({"sql": prepared}))["rows"].take();
+    let [_, _, names] = [list(), list(), list()];
+    let name = names[0]["name"].as_str().unwrap();
+    let mut raw = Raw::with(&stack.wire_url(), &[("application_name", "basalt tools")]);
+    raw.ask(&Frames::new().bind("", name, &[]).execute("", 0).sync())
+        .are("E(26000) Z(I)");
 }

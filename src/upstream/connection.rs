@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use super::dial::{self, Route};
 use super::frames::Fields;
+use super::statements::Statements;
 use super::{Canceller, Error, Link, Message, ServerError, Stream, Target, login};
 
 const MAX_LOGIN_FRAME_BYTES: usize = 64 << 10;
@@ -17,6 +18,7 @@ pub struct Connection {
     /// From the last `ReadyForQuery` that `next` saw: `b'I'`, `b'T'` or `b'E'`.
     pub status: u8,
     canceller: Canceller,
+    pub(super) statements: Statements,
 }
 
 impl Connection {
@@ -42,6 +44,7 @@ impl Connection {
             parameters: Vec::new(),
             status: b'I',
             canceller: canceller(Bytes::new()),
+            statements: Statements::default(),
         };
         loop {
             let message = connection.next().await?;
@@ -64,6 +67,7 @@ impl Connection {
             b'S' => self.note_parameter(message.body()),
             b'Z' => self.status = Fields::new(message.body()).u8()?,
             b'E' => {
+                self.statements.forget();
                 let error = ServerError::parse(message.body());
                 if error.is_fatal() {
                     return Err(error.into());

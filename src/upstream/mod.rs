@@ -14,6 +14,7 @@ mod pool;
 mod replies;
 pub mod send;
 mod server_error;
+mod statements;
 mod stream;
 mod target;
 mod tls;

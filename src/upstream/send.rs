@@ -78,14 +78,17 @@ pub fn query(out: &mut BytesMut, sql: &str) {
 
 /// Parses and binds `sql` with no names, which is all that a transaction pooler can be trusted with.
 pub fn unnamed(out: &mut BytesMut, sql: &str, params: &[Param], result_formats: &[i16]) {
-    // Postgres would count an untyped parameter that the statement lacks, and complain of its type.
+    parse(out, "", sql, &declared_types(params));
+    bind(out, "", "", params, result_formats);
+}
+
+/// Postgres would count an untyped parameter that the statement lacks, and complain of its type.
+pub(super) fn declared_types(params: &[Param]) -> Vec<u32> {
     let typed = params
         .iter()
         .rposition(|param| param.type_oid != 0)
         .map_or(0, |last| last + 1);
-    let type_oids: Vec<u32> = params[..typed].iter().map(|param| param.type_oid).collect();
-    parse(out, "", sql, &type_oids);
-    bind(out, "", "", params, result_formats);
+    params[..typed].iter().map(|param| param.type_oid).collect()
 }
 
 /// Runs `sql` with text results and no description of them.

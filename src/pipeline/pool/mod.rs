@@ -40,7 +40,9 @@ impl Pool {
             .iter()
             .map(|(name, value)| (&**name, &**value))
             .collect();
-        self.lease(&startup).await
+        let mut lease = self.lease(&startup).await?;
+        lease.drop_kept_statements().await?;
+        Ok(lease)
     }
 
     /// A connection for whole transactions that change no session state, to `keep` afterwards.

@@ -76,11 +76,18 @@ struct Write<'a> {
 
 impl Write<'_> {
     async fn exchange(&self, connection: &mut Connection) -> Result<Replies, upstream::Error> {
-        let out = &mut connection.link.output;
-        send::statement(out, holds::STAMP_SQL, &self.stamp.params_from(self.source));
-        send::described(out, self.checked.text(), &self.stamp.statement.params);
-        send::statement(out, holds::ROWS_SQL, &[]);
-        send::sync(out);
+        connection
+            .keep_statements_of(self.checked.verdict.generation())
+            .await?;
+        connection.send_kept(holds::STAMP_SQL, &self.stamp.params_from(self.source));
+        // Not kept: its parameters would stay of the types that their columns had before a migration.
+        send::described(
+            &mut connection.link.output,
+            self.checked.text(),
+            &self.stamp.statement.params,
+        );
+        connection.send_kept(holds::ROWS_SQL, &[]);
+        send::sync(&mut connection.link.output);
         connection.replies_within(holds::MAX_ANSWER_BYTES).await
     }
 

@@ -46,6 +46,7 @@ struct Answer {
 
 enum Failed {
     Statement(ServerError),
+    OldPlan(ServerError),
     Connection(upstream::Error),
     Problem(Problem),
 }
@@ -87,8 +88,10 @@ pub async fn query(agent: &Agent, args: QueryArgs) -> Result<String> {
             Ok(answer) => break (checked, answer),
             Err(Failed::Statement(error))
                 if may_retry && call.was_outdated(&checked, &error).await? => {}
-            Err(Failed::Connection(_)) if may_retry => {}
-            Err(Failed::Statement(error)) => return Err(call.fail_on(&checked, &error).await),
+            Err(Failed::Connection(_) | Failed::OldPlan(_)) if may_retry => {}
+            Err(Failed::Statement(error) | Failed::OldPlan(error)) => {
+                return Err(call.fail_on(&checked, &error).await);
+            }
             Err(Failed::Connection(error)) => return Err(error.into()),
             Err(Failed::Problem(problem)) => return Err(call.fail(&checked, problem).await),
         }
@@ -138,12 +141,21 @@ async fn exchange(
         rows: 0,
         read,
     };
-    // Execute gets no row limit, as that would forbid parallel plans.
-    let out = &mut connection.link.output;
-    send::statement(out, "begin read only", &[]);
-    send::described(out, checked.text(), &params);
-    send::statement(out, "commit", &[]);
-    send::sync(out);
+    connection
+        .keep_statements_of(checked.verdict.generation())
+        .await?;
+    connection.send_kept("begin read only", &[]);
+    let was_prepared = if has_string_literal(call.sql) {
+        send::unnamed(&mut connection.link.output, checked.text(), &params, &[]);
+        false
+    } else {
+        connection.bind_kept(checked.text(), &params)
+    };
+    send::describe(&mut connection.link.output, b'P', "");
+    // No row limit, as that would forbid parallel plans.
+    send::execute(&mut connection.link.output, "", 0);
+    connection.send_kept("commit", &[]);
+    send::sync(&mut connection.link.output);
     connection.status = Connection::BUSY;
     let mut error = None;
     loop {
@@ -165,10 +177,43 @@ async fn exchange(
                     .await?;
             }
             b'E' => error = Some(ServerError::parse(message.body())),
-            b'Z' => return error.map_or(Ok(answer), |error| Err(Failed::Statement(error))),
+            b'Z' => {
+                return match error {
+                    None => Ok(answer),
+                    Some(error)
+                        if was_prepared && is_from_old_plan(call, checked, &error).await? =>
+                    {
+                        Err(Failed::OldPlan(error))
+                    }
+                    Some(error) => Err(Failed::Statement(error)),
+                };
+            }
             _ => {}
         }
     }
+}
+
+/// A prepared statement would keep the time at which `'now'` or `'today'` was first read.
+fn has_string_literal(sql: &str) -> bool {
+    let mut after_dollars = sql.split('$').skip(1);
+    sql.contains('\'') || after_dollars.any(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
+}
+
+/// A prepared statement keeps the types of its parameters and its result through a migration.
+async fn is_from_old_plan(
+    call: &Call<'_>,
+    checked: &rules::Statement,
+    error: &ServerError,
+) -> Result<bool> {
+    let is_about_types = ["0A", "22", "42"]
+        .iter()
+        .any(|class| error.code().starts_with(class));
+    Ok(is_about_types
+        && call
+            .agent
+            .checker
+            .is_outdated(call.agent, &checked.verdict)
+            .await?)
 }
 
 impl Answer {
