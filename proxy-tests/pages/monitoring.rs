@@ -61,3 +61,23 @@ fn health_follows_the_database() {
     postgres.start();
     wait_until("good health", || get(&stack, "/healthz").status() == 200);
 }
+
+#[test]
+fn an_engine_without_pages_can_be_watched_on_a_port_of_its_own() {
+    let mut stack = Stack::installed(CRM, CRM_GRANTS);
+    let port = crate::harness::free_port();
+    stack.serve_with(&format!("--no-pages --monitoring 127.0.0.1:{port}"));
+    stack.engine().wait_for("ready");
+    assert!(std::net::TcpStream::connect(("127.0.0.1", stack.pages_port)).is_err());
+
+    stack.pages_port = port;
+    assert_eq!(get(&stack, "/healthz").status(), 200);
+    assert!(
+        get(&stack, "/metrics")
+            .body()
+            .contains("basalt_database_up")
+    );
+    assert_eq!(get(&stack, "/").status(), 404);
+    let sign_in = super::http::post(&stack, "/api/sign-in/begin", &json!({}));
+    assert_eq!(sign_in.status(), 404);
+}

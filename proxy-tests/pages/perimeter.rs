@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, TcpStream};
 use serde_json::{Value, json};
 
 use super::http::{get, post, request, send};
-use crate::harness::{Sql, Stack, text, wait_until};
+use crate::harness::{Sql, Stack, text};
 use crate::signing::Authenticator;
 
 /// Holds a delete and gives its link as the API takes it.
@@ -162,7 +162,7 @@ fn a_link_opens_only_its_own_request_and_approves_nothing() {
 }
 
 #[test]
-fn guessing_and_oversized_requests_are_cut_off() {
+fn oversized_requests_are_cut_off_and_guessing_is_slowed_without_locking_the_person_out() {
     let stack = Stack::crm();
     let mut socket = TcpStream::connect((Ipv4Addr::LOCALHOST, stack.pages_port)).unwrap();
     let (port, origin) = (stack.pages_port, stack.origin());
@@ -174,12 +174,23 @@ fn guessing_and_oversized_requests_are_cut_off() {
 
     let link = hold(&stack, 50);
     let guess = json!({ "link": { "id": link["id"], "secret": "guess" } });
-    wait_until("the limit", || {
-        post(&stack, "/api/requests/view", &guess).status() == 429
+    let flood = |calls| {
+        for _ in 0..calls {
+            assert_eq!(post(&stack, "/api/requests/view", &guess).status(), 404);
+        }
+    };
+    flood(60);
+    let started = std::time::Instant::now();
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| flood(10));
+        }
+        let person = post(&stack, "/api/requests/view", &json!({ "link": link }));
+        assert_eq!(person.status(), 200);
+        assert_eq!(post(&stack, "/api/sign-in/begin", &json!({})).status(), 200);
     });
-    wait_until("the limit to lift", || {
-        post(&stack, "/api/requests/view", &json!({ "link": link })).status() == 200
-    });
+    // Twenty a second, less the few that the recovering allowance lets through.
+    assert!(started.elapsed().as_millis() > 1500);
 }
 
 #[test]

@@ -32,6 +32,9 @@ pub struct Args {
     /// Serve pages although an agent runs this computer and could alter them. For development
     #[arg(long, conflicts_with = "no_pages")]
     dev_local_pages: bool,
+    /// Also serve /healthz and /metrics here, with or without pages
+    #[arg(long, env = "BASALT_MONITORING", value_name = "IP:PORT")]
+    monitoring: Option<SocketAddr>,
     /// The form of the log, which goes to standard error
     #[arg(
         long,
@@ -65,16 +68,23 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let proxy = bound(
         TcpListener::bind(config.listen).await,
         config.listen,
-        "--listen",
+        "init --listen",
     )?;
     let pages = if with_pages {
         Some(bound(
             pages::Listener::bind(config.pages).await,
             config.pages,
-            "--pages",
+            "init --pages",
         )?)
     } else {
         None
+    };
+    let monitoring = match args.monitoring {
+        Some(address) => {
+            let listener = pages::Listener::bind(address).await;
+            Some(bound(listener, address, "serve --monitoring")?)
+        }
+        None => None,
     };
     let pages_text = if with_pages {
         format!("pages on {}", config.origin())
@@ -82,7 +92,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         "no pages".to_owned()
     };
     println!("Basalt is ready: proxy on {}, {pages_text}", config.listen);
-    serve(config, proxy, pages, shutdown).await?;
+    serve(config, proxy, pages, monitoring, shutdown).await?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -91,6 +101,7 @@ pub async fn serve(
     config: Config,
     proxy: TcpListener,
     pages: Option<pages::Listener>,
+    monitoring: Option<pages::Listener>,
     shutdown: CancellationToken,
 ) -> Result<()> {
     let engine = Engine::new(config, pages.is_some());
@@ -98,6 +109,10 @@ pub async fn serve(
     engine.agents().into_iter().for_each(greet);
     tokio::spawn(follow_configuration(Arc::clone(&engine)));
     tokio::spawn(notices::run(Arc::clone(&engine), shutdown.clone()));
+    if let Some(listener) = monitoring {
+        let engine = Arc::clone(&engine);
+        tokio::spawn(pages::serve_monitoring(listener, engine, shutdown.clone()));
+    }
 
     let for_mcp = Arc::clone(&engine);
     let on_mcp =
@@ -138,7 +153,7 @@ fn bound<L>(outcome: io::Result<L>, address: SocketAddr, flag: &str) -> Result<L
     match outcome {
         Err(error) if error.kind() == ErrorKind::AddrInUse => bail!(
             "{address} is in use. If that is not another `basalt serve`, choose a free port: \
-             basalt init {flag} IP:PORT"
+             basalt {flag} IP:PORT"
         ),
         bound => bound.with_context(|| format!("cannot listen on {address}")),
     }

@@ -54,10 +54,27 @@ pub async fn serve(
     engine: Arc<Engine>,
     shutdown: CancellationToken,
 ) -> std::io::Result<()> {
-    let router = router(Context {
-        engine,
-        shutdown: shutdown.clone(),
-    });
+    let context = Context { engine, shutdown };
+    serve_routes(listener, pages(&context), context).await;
+    Ok(())
+}
+
+/// The same for `/healthz` and `/metrics` alone.
+pub async fn serve_monitoring(
+    listener: Listener,
+    engine: Arc<Engine>,
+    shutdown: CancellationToken,
+) {
+    serve_routes(listener, Router::new(), Context { engine, shutdown }).await;
+}
+
+async fn serve_routes(listener: Listener, pages: Router<Context>, context: Context) {
+    let shutdown = context.shutdown.clone();
+    let router = monitoring::routes()
+        .merge(pages)
+        .fallback(failure::no_such_page)
+        .layer(middleware::map_response(perimeter::add_security_headers))
+        .with_state(context);
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
@@ -81,10 +98,9 @@ pub async fn serve(
     })
     .await
     .ok();
-    Ok(())
 }
 
-fn router(context: Context) -> Router {
+fn pages(context: &Context) -> Router<Context> {
     let api = Router::new()
         .nest("/requests", requests::routes())
         .nest("/enrolment", enrolment::routes())
@@ -99,18 +115,13 @@ fn router(context: Context) -> Router {
             context.clone(),
             perimeter::require_own_origin,
         ));
-    let pages = assets::routes()
+    assets::routes()
         .route("/reference/errors/", get(reference::errors))
         .nest("/api", api)
         .layer(middleware::from_fn_with_state(
             context.clone(),
             perimeter::require_own_host,
-        ));
-    monitoring::routes()
-        .merge(pages)
-        .fallback(failure::no_such_page)
-        .layer(middleware::map_response(perimeter::add_security_headers))
-        .with_state(context)
+        ))
 }
 
 async fn serve_connection(stream: TcpStream, router: Router, shutdown: CancellationToken) {

@@ -1,7 +1,8 @@
 //! Bounds the work that a caller with no valid link or session can make the database do.
 //!
 //! Calls that fail draw on an allowance per address, and so does starting a sign-in, which anyone
-//! may do. Calls that succeed are free, so a busy inbox never meets the limit.
+//! may do. An address that has used it up is slowed and never refused: behind a reverse proxy or on
+//! one computer, the person has the same address as whoever floods.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -9,39 +10,41 @@ use std::time::{Duration, Instant};
 
 use axum::Extension;
 use axum::extract::{Request, State};
-use axum::http::StatusCode;
-use axum::http::header::RETRY_AFTER;
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use parking_lot::Mutex;
 use quick_cache::unsync::Cache;
 
 const BURST: u32 = 30;
 const COST: Duration = Duration::from_secs(1);
+/// Between two calls of the addresses that have used up their allowance.
+const PACE: Duration = Duration::from_millis(50);
 const MAX_ADDRESSES: usize = 4096;
 
+#[derive(Default)]
+pub struct Limiter {
+    debts: Debts,
+    /// First come, first served, and a caller that hangs up gives up its place.
+    queue: tokio::sync::Mutex<()>,
+}
+
 /// For each address, the time at which its allowance is whole again.
-pub struct Debts(Mutex<Cache<IpAddr, Instant>>);
+struct Debts(Mutex<Cache<IpAddr, Instant>>);
 
 pub async fn limit(
-    State(debts): State<Arc<Debts>>,
+    State(limiter): State<Arc<Limiter>>,
     Extension(peer): Extension<IpAddr>,
     request: Request,
     next: Next,
 ) -> Response {
-    if debts.is_exhausted(peer, Instant::now()) {
-        let advice = "Too many failed requests came from this address. Try again in a few seconds.";
-        return (
-            StatusCode::TOO_MANY_REQUESTS,
-            [(RETRY_AFTER, COST.as_secs())],
-            advice,
-        )
-            .into_response();
+    if limiter.debts.is_exhausted(peer, Instant::now()) {
+        let _turn = limiter.queue.lock().await;
+        tokio::time::sleep(PACE).await;
     }
     let is_open_to_all = request.uri().path() == "/sign-in/begin";
     let response = next.run(request).await;
     if is_open_to_all || response.status().is_client_error() {
-        debts.charge(peer, Instant::now());
+        limiter.debts.charge(peer, Instant::now());
     }
     response
 }
@@ -63,7 +66,8 @@ impl Debts {
     fn charge(&self, peer: IpAddr, now: Instant) {
         let mut debts = self.0.lock();
         let whole_at = debts.get(&peer).map_or(now, |whole_at| now.max(*whole_at));
-        debts.insert(peer, whole_at + COST);
+        // However long a flood has lasted, its address recovers soon after it ends.
+        debts.insert(peer, whole_at.min(now + COST * BURST) + COST);
     }
 }
 
@@ -82,5 +86,9 @@ mod tests {
         assert!(debts.is_exhausted(noisy, now));
         assert!(!debts.is_exhausted(quiet, now));
         assert!(!debts.is_exhausted(noisy, now + COST));
+        for _ in 0..1000 {
+            debts.charge(noisy, now);
+        }
+        assert!(!debts.is_exhausted(noisy, now + 2 * COST));
     }
 }

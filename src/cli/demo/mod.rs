@@ -63,7 +63,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     tour::print(&config, &outer, &admin.target, enrolment.link())?;
 
     tokio::select! {
-        outcome = serve::serve(config, proxy, Some(pages), shutdown) => outcome?,
+        outcome = serve::serve(config, proxy, Some(pages), None, shutdown) => outcome?,
         Err(error) = offer_passkey(&admin, home, &origin, enrolment) => return Err(error),
     }
     drop((admin, server, folder));
