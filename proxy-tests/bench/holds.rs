@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::authenticator::Authenticator;
 use crate::client::Client;
-use crate::harness::{Postgres, Relay, Sql, Stack, text};
+use crate::harness::{Postgres, Relay, Sql, Stack, link, text};
+use crate::http;
 use crate::report::{Bench, Unit, milliseconds};
 
 const SCHEMA: &str = "
@@ -25,6 +26,7 @@ pub fn measure(bench: &Bench, server: &Postgres) {
     let passkey = Authenticator::enrol(&mut stack.admin(), &stack.origin());
     Bench::header("Work | Basalt | ");
     measure_near(bench, &stack, &passkey);
+    measure_two_engines(bench, &stack);
     relay.set_delay(ROUND_TRIP / 2);
     measure_far(bench, &stack);
 }
@@ -44,18 +46,48 @@ fn measure_near(bench: &Bench, stack: &Stack, passkey: &Authenticator) {
         "Approve to applied, signature check included",
         Unit::Milliseconds,
         || {
-            let mut write = json!({"sql": delete_one(), "intent": "benchmark"});
-            let id = mcp.ask("write", &write)["approval"]["approvalId"].take();
-            write["approvalId"] = id.clone();
-            mcp.begin("write", &write);
-            // A person takes a while, and may approve at any point between two looks of the waiter.
-            std::thread::sleep(Duration::from_millis(fastrand::u64(200..300)));
+            let id = hold_and_wait(&mut mcp)["approvalId"].take();
             milliseconds(|| {
                 passkey.approve(&mut direct, text(&id).parse().unwrap());
                 mcp.receive();
             })
         },
     );
+}
+
+/// Timed from the press of Approve on one engine's page to the applied write's answer on the other.
+fn measure_two_engines(bench: &Bench, first: &Stack) {
+    let second = first.second_engine();
+    let passkey = Authenticator::enrol(&mut second.admin(), &second.origin());
+    let mut mcp = Client::start(&mut first.command("mcp"));
+    let page = |path: &str, body: Value| {
+        let response = http::post(&second, &format!("/api/requests/{path}"), &body);
+        assert!(response.status().is_success(), "{response:?}");
+        serde_json::from_str::<Value>(response.body()).unwrap()
+    };
+    bench.alone(
+        "Approve on one engine to applied on another",
+        Unit::Milliseconds,
+        || {
+            let link = link(text(&hold_and_wait(&mut mcp)["approvalUrl"]));
+            let signed = passkey.sign(&page("view", json!({"link": link}))["challenge"]);
+            milliseconds(|| {
+                page("sign", json!({"links": [link], "signed": signed}));
+                mcp.receive();
+            })
+        },
+    );
+}
+
+/// Gives the approval that a call now waits for.
+fn hold_and_wait(mcp: &mut Client) -> Value {
+    let mut write = json!({"sql": delete_one(), "intent": "benchmark"});
+    let approval = mcp.ask("write", &write)["approval"].take();
+    write["approvalId"] = approval["approvalId"].clone();
+    mcp.begin("write", &write);
+    // A person takes a while, and may approve at any point between two looks of the waiter.
+    std::thread::sleep(Duration::from_millis(fastrand::u64(200..300)));
+    approval
 }
 
 fn measure_far(bench: &Bench, stack: &Stack) {

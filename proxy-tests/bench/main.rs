@@ -12,6 +12,9 @@ mod authenticator;
 #[path = "../harness/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "shared with the tests")]
 mod harness;
+#[path = "../pages/http.rs"]
+#[allow(dead_code, reason = "shared with the tests")]
+mod http;
 
 mod client;
 mod holds;

@@ -1,6 +1,6 @@
 //! Two engines, each with a home of its own, serve one agent of one database.
 
-use std::{fs, thread};
+use std::thread;
 
 use serde_json::json;
 
@@ -14,20 +14,9 @@ use crate::undo::person::Page;
 
 const DELETE: &str = "delete from events where id = 1";
 
-/// The second is set up as an operator would: with a copy of the agent's file.
 fn two_engines() -> (Stack, Stack) {
     let first = Stack::serving(SCHEMA, GRANTS);
-    let mut second = Stack::around(first.database.clone());
-    second.agent.clone_from(&first.agent);
-    let agent_file = format!("agents/{}.toml", first.agent);
-    fs::create_dir_all(second.home.join("agents")).unwrap();
-    fs::copy(first.home.join(&agent_file), second.home.join(&agent_file)).unwrap();
-    let addresses = format!(
-        "listen = '127.0.0.1:{}'\npages = '127.0.0.1:{}'\n",
-        second.port, second.pages_port
-    );
-    fs::write(second.home.join("config.toml"), addresses).unwrap();
-    second.serve();
+    let second = first.second_engine();
     (first, second)
 }
 

@@ -1,5 +1,6 @@
 //! Basalt as a user sets it up: a database, a home folder, an agent and an engine.
 
+use std::fs;
 use std::net::{Ipv4Addr, TcpStream};
 use std::path::PathBuf;
 use std::process::Command;
@@ -109,6 +110,23 @@ impl Stack {
         };
         other.init(flags);
         other
+    }
+
+    /// Another engine for this agent, set up as an operator would: with a copy of the agent's file.
+    #[track_caller]
+    pub fn second_engine(&self) -> Self {
+        let mut second = Self::around(self.database.clone());
+        second.agent.clone_from(&self.agent);
+        let file = format!("agents/{}.toml", self.agent);
+        fs::create_dir_all(second.home.join("agents")).expect("a new home");
+        fs::copy(self.home.join(&file), second.home.join(&file)).expect("the agent's file");
+        let addresses = format!(
+            "listen = '127.0.0.1:{}'\npages = '127.0.0.1:{}'\n",
+            second.port, second.pages_port
+        );
+        fs::write(second.home.join("config.toml"), addresses).expect("its settings");
+        second.serve();
+        second
     }
 
     /// The agent's login in Postgres.
