@@ -155,6 +155,27 @@ fn libpq_verifies_the_certificate_and_binds_the_channel() {
     );
     let output = run(pg_command("psql").args(["-XAtc", "select count(*) from leads", &url])).ok();
     assert_eq!(output.stdout.trim(), "100");
+
+    // `./dev postgres 18` has a libpq that can ask for these.
+    if run(pg_command("psql").arg("--version"))
+        .stdout
+        .contains(") 18.")
+    {
+        let newest = format!("{url}&sslnegotiation=direct&min_protocol_version=3.2");
+        let mut psql = pg_command("psql");
+        psql.args([
+            "-XAt",
+            "-c",
+            "\\conninfo",
+            "-c",
+            "select pg_typeof(1)",
+            &newest,
+        ]);
+        let shown = run(&mut psql).ok().stdout;
+        for line in ["Protocol Version|3.2", "ALPN|postgresql", "integer"] {
+            assert!(shown.contains(line), "{shown}");
+        }
+    }
 }
 
 #[test]
