@@ -4,6 +4,7 @@ mod audit;
 mod caller;
 mod crashes;
 mod cuts;
+mod memory;
 mod shutdown;
 mod state_folder;
 mod two_engines;

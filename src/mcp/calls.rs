@@ -12,9 +12,14 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::message::{self, Answer, Call, RequestId};
+use crate::pipeline::argument::MAX_VALUES;
 
 /// Further calls stay unread until one ends, which bounds memory when a host reads no answers.
 const MAX_CALLS_UNDER_WAY: usize = 64;
+/// The same for the memory that their arguments take.
+const MAX_BYTES_UNDER_WAY: usize = 32 << 20;
+/// What a value in a call's arguments takes once it is read, beyond its text.
+const VALUE_BYTES: usize = 100;
 /// Hosts that honour progress restart their timeout on each notice.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -42,7 +47,8 @@ pub trait Output: Send + Sync + 'static {
 pub struct Calls<T, O> {
     tools: Arc<T>,
     output: Arc<O>,
-    under_way: JoinSet<RequestId>,
+    under_way: JoinSet<(RequestId, usize)>,
+    bytes_under_way: usize,
     cancellers: HashMap<RequestId, CancellationToken>,
 }
 
@@ -52,26 +58,35 @@ impl<T: Tools, O: Output> Calls<T, O> {
             tools: Arc::new(tools),
             output: Arc::new(output),
             under_way: JoinSet::new(),
+            bytes_under_way: 0,
             cancellers: HashMap::new(),
         }
     }
 
     async fn make_room(&mut self) {
         loop {
-            let finished = if self.under_way.len() < MAX_CALLS_UNDER_WAY {
+            let finished = if self.under_way.len() < MAX_CALLS_UNDER_WAY
+                && self.bytes_under_way < MAX_BYTES_UNDER_WAY
+            {
                 self.under_way.try_join_next()
             } else {
                 self.under_way.join_next().await
             };
-            let Some(Ok(id)) = finished else { return };
+            let Some(Ok((id, bytes))) = finished else {
+                return;
+            };
+            self.bytes_under_way -= bytes;
             self.cancellers.remove(&id);
         }
     }
 }
 
 impl<T: Tools, O: Output> CallRoute for Calls<T, O> {
-    async fn call(&mut self, call: Call<'_>, _line: &[u8]) {
+    async fn call(&mut self, call: Call<'_>, line: &[u8]) {
         self.make_room().await;
+        let values = memchr::memchr3_iter(b',', b'[', b'{', line).count();
+        let bytes = line.len() + VALUE_BYTES * values.min(MAX_VALUES);
+        self.bytes_under_way += bytes;
         let (tools, output) = (self.tools.clone(), self.output.clone());
         let name = call.tool.into_owned();
         let arguments = call.arguments.map_or_else(no_arguments, ToOwned::to_owned);
@@ -84,11 +99,10 @@ impl<T: Tools, O: Output> CallRoute for Calls<T, O> {
             let work = AssertUnwindSafe(tools.call(&name, &arguments)).catch_unwind();
             let work = with_progress(work, progress_token.as_deref(), &*output, &canceller);
             if let Some(answer) = work.await {
-                output
-                    .send(&reply_to.answer(&answer.unwrap_or_else(|_| tools.crashed())))
-                    .await;
+                let reply = reply_to.answer(&answer.unwrap_or_else(|_| tools.crashed()));
+                output.send(&reply).await;
             }
-            reply_to.id
+            (reply_to.id, bytes)
         });
     }
 

@@ -12,6 +12,9 @@ use super::message::{MAX_MESSAGE_BYTES, Message};
 use super::tools::AgentTools;
 use crate::pipeline::{Agent, Engine};
 
+/// An idle bridge does not keep the room that its longest line took.
+const KEPT_LINE_BYTES: usize = 64 << 10;
+
 /// Serves a logged-in bridge until it leaves, which cancels its calls, or until `shutdown`, which
 /// lets them finish.
 pub async fn serve_stream<S>(
@@ -68,6 +71,7 @@ pub async fn serve_stream<S>(
 /// False at the end of the stream, and for a line over the limit.
 async fn read_line(reader: &mut (impl AsyncBufRead + Unpin), line: &mut Vec<u8>) -> bool {
     line.clear();
+    line.shrink_to(KEPT_LINE_BYTES);
     let read = reader
         .take(MAX_MESSAGE_BYTES as u64)
         .read_until(b'\n', line)

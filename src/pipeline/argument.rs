@@ -6,8 +6,16 @@ use uuid::Uuid;
 use crate::limits::INTENT_CHARS;
 use crate::problem::{Cause, Problem, Result};
 
+/// Each takes about 100 bytes once it is read, however short it is.
+pub const MAX_VALUES: usize = 100_000;
+
 /// Reads a call's JSON arguments, naming the field that is wrong.
 pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
+    if json.len() > MAX_VALUES && count_values(json) > MAX_VALUES {
+        return Err(Problem::invalid(format!(
+            "the arguments hold more than {MAX_VALUES} JSON values; send a long array or document as one string"
+        )));
+    }
     // The path is tracked only after a failure: it costs an allocation a field.
     serde_json::from_str(json).or_else(|_| {
         let mut reader = serde_json::Deserializer::from_str(json);
@@ -17,6 +25,20 @@ pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
             Problem::invalid(message)
         })
     })
+}
+
+/// Every value but the outermost follows a comma, or a bracket that opens.
+fn count_values(json: &str) -> usize {
+    let (mut count, mut in_string, mut bytes) = (0, false, json.bytes());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => drop(bytes.next()),
+            b'"' => in_string = !in_string,
+            b',' | b'[' | b'{' if !in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
 }
 
 pub fn intent(text: &str) -> Result<&str> {

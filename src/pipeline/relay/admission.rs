@@ -225,12 +225,12 @@ impl Relay {
 }
 
 pub fn require_room(has_room: bool, what: &str) -> Result<()> {
-    let limit = super::names::MAX_NAMES;
+    let (limit, bytes) = (super::names::MAX_NAMES, super::names::MAX_NAMED_BYTES);
     if has_room {
         Ok(())
     } else {
         Err(Problem::invalid(format!(
-            "a connection can have {limit} {what}: close some"
+            "a connection can have {limit} {what}, of {bytes} bytes in all: close some"
         )))
     }
 }

@@ -10,11 +10,19 @@ use std::sync::Arc;
 /// Postgres cuts names to this length, so two longer ones can be the same name.
 const NAME_BYTES: usize = 63;
 pub const MAX_NAMES: usize = 20_000;
+pub const MAX_NAMED_BYTES: usize = 64 << 20;
+
+pub trait Weighed {
+    /// The memory that keeping it holds on to. It must not change.
+    fn bytes(&self) -> usize;
+}
 
 pub struct Names<T> {
     unnamed: Option<Arc<T>>,
     named: HashMap<Box<[u8]>, Arc<T>, foldhash::fast::RandomState>,
     proposed: VecDeque<Proposal<T>>,
+    /// Of all that has a name, proposed or confirmed.
+    bytes: usize,
 }
 
 struct Proposal<T> {
@@ -32,11 +40,12 @@ impl<T> Default for Names<T> {
             unnamed: None,
             named: HashMap::default(),
             proposed: VecDeque::new(),
+            bytes: 0,
         }
     }
 }
 
-impl<T> Names<T> {
+impl<T: Weighed> Names<T> {
     pub fn find(&self, name: &[u8], segment: u64) -> Result<Option<Arc<T>>, Unsettled> {
         let name = significant(name);
         match self
@@ -60,10 +69,11 @@ impl<T> Names<T> {
     }
 
     pub fn has_room_for(&self, name: &[u8]) -> bool {
-        name.is_empty() || self.named.len() < MAX_NAMES
+        name.is_empty() || self.named.len() < MAX_NAMES && self.bytes < MAX_NAMED_BYTES
     }
 
     pub fn propose(&mut self, name: &[u8], segment: u64, value: Arc<T>) {
+        self.bytes += weight(name, &*value);
         self.proposed.push_back(Proposal {
             name: significant(name).into(),
             segment,
@@ -81,14 +91,19 @@ impl<T> Names<T> {
     pub fn confirm(&mut self) {
         match self.proposed.pop_front() {
             Some(Proposal { name, value, .. }) if name.is_empty() => self.unnamed = Some(value),
-            Some(Proposal { name, value, .. }) => drop(self.named.insert(name, value)),
+            Some(Proposal { name, value, .. }) => {
+                let replaced = self.named.insert(name, value);
+                self.bytes -= replaced.map_or(0, |old| old.bytes());
+            }
             None => {}
         }
     }
 
     /// The oldest proposal failed or was skipped.
     pub fn withdraw(&mut self) {
-        self.proposed.pop_front();
+        if let Some(proposal) = self.proposed.pop_front() {
+            self.bytes -= weight(&proposal.name, &*proposal.value);
+        }
     }
 
     /// Changes what we know about whatever [`Self::find`] finds. The server's own stays as it is.
@@ -105,6 +120,7 @@ impl<T> Names<T> {
             None => self.named.get_mut(name),
         };
         if let Some(slot) = slot {
+            self.bytes = self.bytes + weight(name, &*value) - weight(name, &**slot);
             *slot = value;
         }
     }
@@ -112,16 +128,22 @@ impl<T> Names<T> {
     pub fn remove(&mut self, name: &[u8]) {
         if name.is_empty() {
             self.unnamed = None;
-        } else {
-            self.named.remove(significant(name));
+        } else if let Some(old) = self.named.remove(significant(name)) {
+            self.bytes -= old.bytes();
         }
     }
 
     pub fn retain_named(&mut self, mut keep: impl FnMut(&T) -> bool) {
         if !self.named.is_empty() {
-            self.named.retain(|_, value| keep(value));
+            let dropped = self.named.extract_if(|_, value| !keep(value));
+            self.bytes -= dropped.map(|(_, old)| old.bytes()).sum::<usize>();
         }
     }
+}
+
+/// There is only one without a name.
+fn weight(name: &[u8], value: &impl Weighed) -> usize {
+    if name.is_empty() { 0 } else { value.bytes() }
 }
 
 fn significant(name: &[u8]) -> &[u8] {
@@ -131,6 +153,27 @@ fn significant(name: &[u8]) -> &[u8] {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    impl Weighed for u32 {
+        fn bytes(&self) -> usize {
+            *self as usize
+        }
+    }
+
+    #[test]
+    fn whatever_leaves_gives_its_room_back() {
+        let mut names = Names::default();
+        for name in ["a", "a", "b", "c", "", "d"] {
+            names.propose(name.as_bytes(), 1, Arc::new(7));
+        }
+        (0..5).for_each(|_| names.confirm());
+        names.update(b"b", Arc::new(9));
+        assert_eq!(names.bytes, 30);
+        names.withdraw();
+        names.remove(b"a");
+        names.retain_named(|_| false);
+        assert_eq!(names.bytes, 0);
+    }
 
     fn found(names: &Names<u32>, name: &[u8], segment: u64) -> Result<Option<u32>, &'static str> {
         names

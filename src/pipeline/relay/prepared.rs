@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::{BufMut, Bytes, BytesMut};
 
 use super::hazards::FreshFetch;
+use super::names::Weighed;
 use crate::rules::{Kind, Statement, Tracked};
 use crate::upstream::frames::{self, Fields, FrameError};
 use crate::upstream::{Param, send};
@@ -114,6 +115,19 @@ impl Prepared {
             self.statement.as_ref().map_or("", Statement::text),
             &self.declared_types,
         );
+    }
+}
+
+impl Weighed for Prepared {
+    fn bytes(&self) -> usize {
+        let of = |it: &Statement| it.sql().len() + it.text().len() + it.verdict.approximate_bytes();
+        self.statement.as_ref().map_or(0, of) + size_of_val(&*self.declared_types)
+    }
+}
+
+impl Weighed for Portal {
+    fn bytes(&self) -> usize {
+        self.prepared.bytes() + self.arguments.len()
     }
 }
 
