@@ -150,3 +150,32 @@ fn random_queries_read_as_if_the_column_did_not_exist() {
     }
     assert!(refusals < 10, "{refusals} valid queries were refused");
 }
+
+#[test]
+fn an_error_does_not_quote_what_a_trigger_read_with_other_rights() {
+    let schema = "
+        create table vault (code text);
+        create table people (id int primary key);
+        create table cases (id int primary key, person int references people on delete cascade, note text);
+        alter table cases enable row level security;
+        create policy nothing on cases using (false);
+        create function next_code(int) returns int language sql security definer as 'select code::int + $1 from vault';
+        create function number() returns trigger language plpgsql as 'begin new.id := next_code(1); return new; end';
+        create function object() returns trigger language plpgsql as $$ begin raise exception 'still open: %', old; end $$;
+        create trigger number before insert on people for each row execute function number();
+        create trigger object after delete on cases for each row execute function object();
+        insert into vault values ('0');
+        insert into people values (1);
+        insert into cases values (1, 1, 'hush-note');
+        update vault set code = 'hush-code';";
+    let stack = Stack::serving(schema, "--write people --read cases");
+    let mut wire = stack.wire();
+    for (sql, sql_state) in [
+        ("insert into people values (2)", "22P02"),
+        ("delete from people", "P0001"),
+    ] {
+        let failure = wire.fails(&format!("/* intent: test */ {sql}"));
+        assert_eq!(failure.sql_state, sql_state);
+        assert!(!format!("{failure:?}").contains("hush"), "{failure:?}");
+    }
+}

@@ -219,11 +219,9 @@ impl Piece<'_> {
         let mut shape = String::with_capacity(self.sql.len() + self.tokens.len() + 2);
         shape.push(char::from(b'0' + mode as u8));
         for (index, token) in self.tokens.iter().enumerate() {
-            // The string after UESCAPE is no value: it decides how a name is spelt.
-            let spells_name = index > 0 && self.tokens[index - 1].is(Lexeme::Uescape);
             match token.placeholder() {
-                Some(mark) if !spells_name => shape.push(mark),
-                _ => shape.push_str(self.token_text(index)),
+                Some(mark) => shape.push(mark),
+                None => shape.push_str(self.token_text(index)),
             }
             shape.push('\0');
         }

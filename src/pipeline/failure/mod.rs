@@ -9,23 +9,6 @@ const MAX_PART_BYTES: usize = 1_000;
 const WITHHELD: &str =
     "the text of this message is withheld, because it may quote values that this agent cannot read";
 
-/// Whether the agent can read all of the table `$1.$2`, and of each table whose trigger function is
-/// named in the context `$3`.
-const READS_ALL_INVOLVED: &str = "
-    select not exists (
-        select from pg_catalog.pg_class c
-        join pg_catalog.pg_namespace n on n.oid = c.relnamespace
-        where (n.nspname = $1 and c.relname = $2 or c.oid in (
-                select t.tgrelid from pg_catalog.pg_trigger t
-                join pg_catalog.pg_proc p on p.oid = t.tgfoid
-                where not t.tgisinternal and p.pronamespace <> 'basalt_guard'::pg_catalog.regnamespace
-                  and pg_catalog.strpos($3, pg_catalog.quote_ident(p.proname) || '()') > 0))
-          and (n.nspname = $1 and c.relname = $2 and pg_catalog.row_security_active(c.oid) or exists (
-                select from pg_catalog.pg_attribute a
-                where a.attrelid = coalesce(pg_catalog.pg_partition_root(c.oid), c.oid)
-                  and a.attnum > 0 and not a.attisdropped
-                  and not pg_catalog.has_column_privilege(a.attrelid, a.attnum, 'select'))))";
-
 /// For the tools, where every error is a problem.
 pub async fn problem(agent: &Agent, error: &ServerError) -> Problem {
     let error = match for_wire(agent, error.clone()).await {
@@ -69,7 +52,8 @@ pub async fn for_wire(agent: &Agent, error: ServerError) -> Result<ServerError, 
 }
 
 /// Removes what may quote values that the agent cannot read. Postgres does that for the statement
-/// itself, but cascades run as the table's owner, and a trigger sees every column of its row.
+/// itself, but cascades and SECURITY DEFINER functions have other rights, and a trigger sees every
+/// column of its row.
 pub async fn notice(agent: &Agent, mut report: ServerError) -> ServerError {
     // Only what is raised below the statement has a context.
     let Some(context) = report.field(b'W') else {
@@ -83,8 +67,13 @@ pub async fn notice(agent: &Agent, mut report: ServerError) -> ServerError {
     let is_safe = message_is_safe && report.detail().is_none() && report.field(b'q').is_none()
         || (agent.guard)
             .call(
-                READS_ALL_INVOLVED,
-                &[&report.field(b's'), &report.field(b't'), &context],
+                include_str!("readable.sql"),
+                &[
+                    &report.field(b's'),
+                    &report.field(b't'),
+                    &context,
+                    &is_raised,
+                ],
             )
             .await
             .unwrap_or(false);
