@@ -10,12 +10,12 @@ const SPELT_OUT = "payU+202Etxt.exeU+200BU+001B[2JU+E0041";
 
 await scenario(async ({ page, agent, sql }) => {
   const long = "a".repeat(5000);
-  await sql(`insert into odd values (1, '${long}old${long}', '{"k": 7000000000000000123}', 12345678901234567.891)`);
+  await sql(`insert into odd values (1, '${long}old${long}no', '{"k": 7000000000000000123}', 12345678901234567.891)`);
   await sql("insert into odd select n, '', null, null from generate_series(2, 11) n");
   const { runId } = await agent.call("run_start", { intent: MARKUP });
   const hold = await agent.hold({
     sql: `update odd set "<b>note</b>" = case id when 1 then $1 when 2 then $2 when 3 then 'NULL' when 4 then null else $3 end -- ${MARKUP}`,
-    params: [`${long}new${long}`, MARKUP, INVISIBLE],
+    params: [`${long}new${long}yes`, MARKUP, INVISIBLE],
     intent: `${MARKUP} ${INVISIBLE}`,
     runId,
   });
@@ -34,6 +34,7 @@ await scenario(async ({ page, agent, sql }) => {
   assert.equal(heading, "id | <b>note</b> | __proto__ | amount");
   assert.match(folded, /aolda.* → .*anewa.* \| \{"k":7000000000000000123\} \| 12345678901234567\.891$/);
   assert.ok(folded.length < 1000);
+  await see(page, "More has changed");
   assert.equal(markup, `2 | empty → ${MARKUP} | NULL | NULL`);
   assert.equal(await page.locator("ins .absent").count(), 1, "only the real NULL looks like one");
 

@@ -7,6 +7,15 @@ import { assertFitsPhone, press, scenario, see, startBackfill, tableRows } from 
 
 await scenario(async ({ page, agent, sql }) => {
   const statuses = () => sql("select string_agg(status, ',' order by id) from leads where id between 2 and 5");
+  /** @param {object} narrowing */
+  async function narrowBehindThePage(narrowing) {
+    const [id, secret] = page.url().split("/reverts/")[1].split("#s=");
+    const answer = await page.request.post("/api/requests/narrow", {
+      data: { link: { id, secret }, narrowing },
+      headers: { origin: setting("ORIGIN") },
+    });
+    assert.equal(answer.status(), 200);
+  }
   const { runId } = await agent.call("run_start", { intent: "Mark leads as contacted" });
   await agent.call("write", {
     sql: "update leads set status = 'CONTACTED' where id between 2 and 5",
@@ -60,12 +69,7 @@ await scenario(async ({ page, agent, sql }) => {
   await page.getByText("Choose what to undo").click();
   await page.getByLabel("public.leads, id 11").click();
   await see(page, "Restore 1 row and keep 1 unchanged");
-  const link = { id: raced.revertId, secret: raced.revertUrl.split("#s=")[1] };
-  const widened = await page.request.post("/api/requests/narrow", {
-    data: { link, narrowing: {} },
-    headers: { origin: setting("ORIGIN") },
-  });
-  assert.equal(widened.status(), 200);
+  await narrowBehindThePage({});
   await Promise.all([page.waitForResponse("**/api/requests/sign"), press(page, "Approve")]);
   assert.equal(await sql("select status from leads where id = 11"), "HOT");
 
@@ -78,6 +82,14 @@ await scenario(async ({ page, agent, sql }) => {
   await see(page, "Restore 1,100 rows", "the first 200 rows");
   await press(page, "Show more rows");
   await see(page, "the first 400 rows");
+
+  // Rows of a plan that was narrowed meanwhile are not added to those of the plan that Approve signs.
+  await narrowBehindThePage({ keepTables: ["public.leads"] });
+  await press(page, "Show more rows");
+  await see(page, "Restore 0 rows and keep 1,100 unchanged");
+  await narrowBehindThePage({});
+  await page.reload();
+  await see(page, "Restore 1,100 rows");
   await press(page, "Approve");
   await press(page, "Apply the rest now");
   await see(page, "Undone", "Restored 1,100 rows");

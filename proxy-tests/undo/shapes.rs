@@ -223,14 +223,21 @@ fn keys_with_a_collation_or_a_domain_find_their_rows() {
     ]);
 }
 
-/// Without the index, this takes longer than a preview is given.
 #[test]
 fn text_keys_are_looked_up_by_their_index() {
     let mut scene = Scene::new(
         "create table words (word text primary key, uses int);
-         insert into words select n::text, n from generate_series(1, 200000) n",
+         insert into words select n::text, n from generate_series(1, 1000) n",
     );
-    let run = scene.run(&["update words set uses = 0 where uses <= 4000"]);
+    let run = scene.run(&["update words set uses = 0 where uses = 500"]);
+    let scope = serde_json::json!({ "kind": "RUN", "id": run["runId"] });
 
-    assert_eq!(scene.preview(&run)["rows"], 4000);
+    scene.direct.run(&format!(
+        "begin; select basalt.preview_revert('{scope}', 0, 10)"
+    ));
+
+    let read = scene.direct.value(
+        "select seq_tup_read + idx_tup_fetch from pg_stat_xact_user_tables where relname = 'words'",
+    );
+    assert!(read.parse::<u32>().expect("a count") < 10, "{read} rows");
 }

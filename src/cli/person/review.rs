@@ -13,6 +13,7 @@ use crate::pipeline::signing::Request;
 use crate::pipeline::{Agent, holds, undo};
 
 pub const REDACTED: &str = "the agent may not read this row";
+const TRIGGER_INTERFERED: &str = "09000";
 
 #[derive(clap::Args)]
 pub struct UndoRows {
@@ -211,6 +212,9 @@ fn why_kept(line: &undo::Line) -> String {
     let reason = match line.conflict.as_deref().unwrap_or_default() {
         "CHANGED_AFTER" if !line.changed_columns.is_empty() => {
             return format!("someone changed {} since", line.changed_columns.join(", "));
+        }
+        "CONSTRAINT" if line.sql_state.as_deref() == Some(TRIGGER_INTERFERED) => {
+            "a trigger would skip the write, or put in other values"
         }
         "CONSTRAINT" => {
             return format!(

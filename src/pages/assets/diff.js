@@ -184,7 +184,23 @@ function diffCell(change, column, isKey) {
     element("span", { class: "arrow" }, " → "),
     element("ins", {}, cellValue(after, start)),
     unsigned,
+    differsPastExcerpts(before ?? "", after ?? "", start) && badge("warn", "More has changed in the folded part"),
   );
+}
+
+/**
+ * @param {string} before
+ * @param {string} after
+ * @param {number} start Where they first differ.
+ */
+function differsPastExcerpts(before, after, start) {
+  const [oldRest, newRest] = [before, after].map((value) => value.slice(excerptStart(start) + EXCERPT_LENGTH));
+  return !(after.endsWith(oldRest) && before.endsWith(newRest));
+}
+
+/** @param {number} focus */
+function excerptStart(focus) {
+  return Math.max(0, focus - EXCERPT_LEAD);
 }
 
 /**
@@ -206,7 +222,7 @@ export function cellValue(value, focus = 0) {
   if (value === undefined) return null;
   if (!value) return element("span", { class: "absent" }, value === null ? "NULL" : "empty");
   if (value.length <= EXCERPT_LENGTH) return foreign(value);
-  const start = Math.max(0, focus - EXCERPT_LEAD);
+  const start = excerptStart(focus);
   const end = start + EXCERPT_LENGTH;
   const unfold = element("button", { type: "button", class: "link" }, `Show all ${count(value.length, "character")}`);
   const excerpt = element(

@@ -10,6 +10,8 @@ import { attempt, failureSlot } from "./widgets.js";
 
 /** Past this, a list of single rows is no help; tables and runs remain. */
 const MAX_ROW_CHOICES = 50;
+/** A row with no key is named by all of its values, so each is cut short. */
+const NAME_VALUE_LENGTH = 80;
 
 /** These outlast the redraw that follows each choice. */
 let isOpen = false;
@@ -106,8 +108,9 @@ function ownColumnsLabel(rows) {
 }
 
 /** @param {import("./types.js").UndoLine} line */
-function rowName({ table, key }) {
-  return `${table}, ${Object.keys(key ?? {})
-    .map((column) => `${column} ${valueOf(key, column)}`)
+function rowName({ table, key, now, set }) {
+  const row = key ?? set ?? now;
+  return `${table}, ${Object.keys(row ?? {})
+    .map((column) => `${column} ${valueOf(row, column)?.slice(0, NAME_VALUE_LENGTH) ?? "NULL"}`)
     .join(", ")}`;
 }

@@ -14,6 +14,7 @@ import { actionButton, aside, badge, banner, facts, failureSlot, moreButton, par
 /** @typedef {import("./types.js").View<Undo>} UndoView */
 
 const PROGRESS_MILLISECONDS = 500;
+const TRIGGER_INTERFERED = "09000";
 
 const CONFLICTS = new Map([
   ["CHANGED_AFTER", "Someone changed it after the agent did"],
@@ -48,7 +49,7 @@ export function showUndo(view, link, reload) {
       ["Undoes", scopeSummary(detail)],
     ]),
     detail.status === "PENDING" && narrowingControls(link, detail, reload),
-    lineTables(link, detail),
+    lineTables(link, detail, reload),
     decisionBar(link, view, reload, detail.rows > 0),
   );
 }
@@ -166,8 +167,9 @@ function applying(request, undo, link, reload) {
 /**
  * @param {Link} link
  * @param {Undo} undo
+ * @param {() => Promise<void>} reload
  */
-function lineTables(link, undo) {
+function lineTables(link, undo, reload) {
   const tables = element("div", { class: "stack" });
   const shown = aside();
   let { items: lines, nextLine } = undo;
@@ -195,6 +197,11 @@ function lineTables(link, undo) {
   const loadMore = async () => {
     /** @type {Undo} */
     const page = await post("requests/lines", { link, after: nextLine });
+    // Whoever has the link can narrow the plan, and these rows would not be the ones that Approve signs.
+    if (page.choice !== undo.choice) {
+      await reload();
+      return false;
+    }
     lines = lines.concat(page.items);
     nextLine = page.nextLine;
     draw();
@@ -224,6 +231,7 @@ function keptCard(lines) {
 /** @param {UndoLine} line */
 function conflictText({ conflict = "", changedColumns, sqlState }) {
   const text = CONFLICTS.get(conflict) ?? conflict;
+  if (sqlState === TRIGGER_INTERFERED) return "A trigger would skip the write, or put in other values";
   if (changedColumns?.length) return `${text}: ${changedColumns.join(", ")}`;
   return sqlState ? `${text} (SQLSTATE ${sqlState})` : text;
 }

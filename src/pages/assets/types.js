@@ -106,6 +106,7 @@
  * @property {number} ownColumnRows
  * @property {{lines: number, restored: number, skipped: number, pending: number} | null} [progress]
  * @property {Narrowing} narrowing
+ * @property {string | null} choice
  * @property {{table: string, rows: number, skipped: number}[]} tables
  * @property {{runId: string, agent: string, intent: string | null}[]} runs
  * @property {UndoLine[]} items
