@@ -8,6 +8,7 @@ use arc_swap::ArcSwap;
 use futures_util::future::join_all;
 
 use super::check::Checker;
+use super::describe::Rosters;
 use super::ledger::{self, Ledger};
 use super::metrics::Metrics;
 use super::pool::Pool;
@@ -39,6 +40,7 @@ pub struct Agent {
     pub guard: Guard,
     pub pool: Pool,
     pub checker: Checker,
+    pub rosters: Rosters,
     pub ledger: Ledger,
     pub waiters: Waiters,
     pub metrics: Metrics,
@@ -108,6 +110,7 @@ impl Engine {
             guard: Guard::new(agent),
             pool: Pool::new(agent),
             checker: Checker::default(),
+            rosters: Rosters::default(),
             ledger: Ledger::new(&config.home.state_dir(), &agent.name),
             waiters: Waiters::default(),
             metrics: Metrics::default(),

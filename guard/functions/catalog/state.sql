@@ -74,12 +74,21 @@ language sql security definer set search_path = pg_catalog, pg_temp set jit = of
       select c.oid::bigint
       from pg_class c
       where case
-        when c.relkind not in ('r', 'p', 'v') or c.relpersistence = 't'
-          or c.relnamespace = 'pg_catalog'::regnamespace then false
-        when not (has_any_column_privilege(agent.role_name, c.oid, 'insert, update')
-          or has_table_privilege(agent.role_name, c.oid, 'delete')) then false
+        when c.relkind = 'f' or not basalt_guard.may_change(agent.role_name, c.oid, c.relkind, c.relpersistence, c.relnamespace) then false
         when c.relkind = 'v' then basalt_guard.is_guarded(c.oid)
         else coalesce(pg_partition_root(c.oid)::oid, c.oid) not in (table exposed)
       end))
   from agent
+$$;
+
+-- The same for the relations of these names alone.
+create or replace function basalt.catalog_policy_of(names name[]) returns json
+language sql security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
+  select json_build_object(
+    'allowedFunctions', a.allowed_functions,
+    'guarded', array(
+      select c.oid::bigint from pg_class c
+      where c.relname = any (names) and case when c.relkind <> 'f' and basalt_guard.may_change(a.role_name, c.oid, c.relkind, c.relpersistence, c.relnamespace)
+        then basalt_guard.is_guarded(coalesce(pg_partition_root(c.oid)::oid, c.oid)) end))
+  from basalt_guard.agents a where a.name = (select basalt_guard.current_agent())
 $$;

@@ -165,13 +165,17 @@ begin
 end
 $$;
 
+create or replace function basalt_guard.may_change(role_name name, relid oid, kind "char", persistence "char", namespace oid)
+returns boolean language sql stable as $$
+  select kind in ('r', 'p', 'v', 'f') and persistence <> 't' and namespace <> 'pg_catalog'::regnamespace
+    and (has_any_column_privilege(role_name, relid, 'INSERT, UPDATE') or has_table_privilege(role_name, relid, 'DELETE'))
+$$;
+
 -- Every table or partition whose rows the role can change, cascades included.
 create or replace function basalt_guard.changeable_tables(role_name name) returns setof oid
 language sql stable set search_path = pg_catalog, pg_temp set enable_seqscan = on as $$
   select basalt_guard.tables_behind(array(
-    select c.oid from pg_class c
-    where c.relkind in ('r', 'p', 'v', 'f') and c.relpersistence <> 't' and c.relnamespace <> 'pg_catalog'::regnamespace
-      and (has_any_column_privilege(role_name, c.oid, 'INSERT, UPDATE') or has_table_privilege(role_name, c.oid, 'DELETE'))
+    select c.oid from pg_class c where basalt_guard.may_change(role_name, c.oid, c.relkind, c.relpersistence, c.relnamespace)
   ), true)
 $$;
 

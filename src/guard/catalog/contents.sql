@@ -1,9 +1,11 @@
 -- What the rules need from Postgres's catalogues, as the current role sees them. It uses nothing of
--- the guard, since the read-only mode runs it too.
+-- the guard, since the read-only mode runs it too. Given names in $1, it has only the relations of
+-- those names, and nothing about functions, operators and types.
 with recursive json_types (oid) as (
   select pg_catalog.unnest('{pg_catalog.json,pg_catalog.jsonb}'::pg_catalog.regtype[])::oid
   union all
   select t.oid from json_types join pg_catalog.pg_type t on t.typbasetype = json_types.oid
+  where $1::name[] is null
 ),
 schemas as materialized (
   select oid, nspname
@@ -22,7 +24,7 @@ relations as materialized (
     ], null) as privileges
   from pg_catalog.pg_class c
   join schemas s on s.oid = c.relnamespace
-  where c.relkind in ('r', 'p', 'v', 'm', 'f', 'S')
+  where c.relkind in ('r', 'p', 'v', 'm', 'f', 'S') and ($1 is null or c.relname = any ($1))
 ),
 columns as (
   select r.oid, pg_catalog.json_agg(pg_catalog.json_build_array(
@@ -43,7 +45,7 @@ keys as (
   from pg_catalog.pg_constraint k
   cross join pg_catalog.unnest(k.conkey) with ordinality as part (attnum, place)
   join pg_catalog.pg_attribute a on a.attrelid = k.conrelid and a.attnum = part.attnum
-  where k.contype = 'p'
+  where k.contype = 'p' and ($1 is null or k.conrelid = any (array(select root from relations)))
   group by k.conrelid
 ),
 functions as materialized (
@@ -58,13 +60,13 @@ functions as materialized (
   left join pg_catalog.pg_depend d
     on d.classid = 'pg_catalog.pg_proc'::pg_catalog.regclass and d.objid = p.oid and d.deptype = 'e'
   left join pg_catalog.pg_extension e on e.oid = d.refobjid
-  where p.prokind <> 'p'
+  where p.prokind <> 'p' and $1 is null
 )
 select pg_catalog.json_build_object(
   'role', current_user,
   'searchPath', pg_catalog.current_setting('search_path'),
-  'relations', (
-    select pg_catalog.json_agg(pg_catalog.json_build_object(
+  'relations', array(
+    select pg_catalog.json_build_object(
       'oid', r.oid::bigint,
       'root', r.root::bigint,
       'schema', r.nspname,
@@ -79,14 +81,14 @@ select pg_catalog.json_build_object(
         and coalesce(pg_catalog.has_column_privilege(r.oid, -6::smallint /* tableoid */, 'select'), false),
       'versioned', r.relkind in ('r', 'p')
         and (r.privileges || coalesce(root.privileges, '{}')) && '{UPDATE,DELETE}'
-        and coalesce(pg_catalog.has_column_privilege(r.oid, -2::smallint /* xmin */, 'select'), false)))
+        and coalesce(pg_catalog.has_column_privilege(r.oid, -2::smallint /* xmin */, 'select'), false))
     from relations r
     left join relations root on root.oid = r.root
     left join columns on columns.oid = r.oid
     left join keys on keys.oid = r.root
   ),
-  'functions', (
-    select pg_catalog.json_agg(pg_catalog.json_build_array(nspname, proname, harmless, aggregate, unary, origin))
+  'functions', array(
+    select pg_catalog.json_build_array(nspname, proname, harmless, aggregate, unary, origin)
     from (select distinct nspname, proname, harmless, aggregate, unary, origin from functions) as f
   ),
   -- A symbol that Postgres itself has stays allowed, or one careless operator would forbid `=`.
@@ -94,8 +96,9 @@ select pg_catalog.json_build_object(
     select o.oprname
     from pg_catalog.pg_operator o
     join pg_catalog.pg_proc p on p.oid = o.oprcode
+    where $1 is null
     group by o.oprname
     having pg_catalog.bool_or(p.provolatile = 'v' or p.prosecdef) and pg_catalog.min(o.oid) >= 16384
   ),
-  'types', array(select distinct typname from pg_catalog.pg_type where typrelid = 0 and typname !~ '^_')
+  'types', array(select distinct typname from pg_catalog.pg_type where $1 is null and typrelid = 0 and typname !~ '^_')
 )

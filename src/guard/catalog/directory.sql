@@ -1,6 +1,6 @@
 -- The users' tables and views that the current role can read, with their comments; those of their
--- readable columns too if $1. A partition is listed only if its root cannot be read. It uses nothing
--- of the guard, since the read-only mode runs it too.
+-- readable columns too if $1. Given oids in $2, it looks only at those. A partition is listed only if its
+-- root cannot be read. It uses nothing of the guard, since the read-only mode runs it too.
 with relations as materialized (
   select c.oid, c.relispartition,
     case when c.relkind in ('r', 'm')
@@ -12,6 +12,8 @@ with relations as materialized (
   join pg_catalog.pg_namespace s on s.oid = c.relnamespace
   where c.relkind in ('r', 'p', 'v', 'm', 'f')
     and s.nspname !~ '^pg_' and s.nspname not in ('information_schema', 'basalt', 'basalt_guard')
+    and ($2::oid[] is null or c.oid = any ($2 || array(
+      select tree.relid::oid from pg_catalog.unnest($2) root, pg_catalog.pg_partition_tree(root) tree)))
 ),
 trees as (
   select root, pg_catalog.sum(row_count) as row_count,
@@ -26,6 +28,7 @@ comments as (
   from pg_catalog.pg_description d
   left join pg_catalog.pg_attribute a on a.attrelid = d.objoid and a.attnum = d.objsubid
   where d.classoid = 'pg_catalog.pg_class'::pg_catalog.regclass and (d.objsubid = 0 or $1::boolean)
+    and ($2 is null or d.objoid = any ($2))
   group by objoid
 )
 select pg_catalog.json_build_object(

@@ -26,7 +26,15 @@ constraints as materialized (
       where not coalesce(pg_catalog.has_column_privilege(used.relation, used.attnum, 'select'), false)
     ) as visible
   from pg_catalog.pg_constraint k
-  where $1::oid in (k.conrelid, k.confrelid) and k.contype in ('p', 'u', 'c', 'f')
+  -- There is no index on the table that a key refers to, but the key depends on that table's columns.
+  where k.oid = any (array(
+      select oid from pg_catalog.pg_constraint where conrelid = $1::oid
+      union all
+      select objid from (
+        select classid, objid from pg_catalog.pg_depend
+        where refclassid = 'pg_catalog.pg_class'::pg_catalog.regclass and refobjid = $1::oid offset 0) dependent
+      where classid = 'pg_catalog.pg_constraint'::pg_catalog.regclass))
+    and $1::oid in (k.conrelid, k.confrelid) and k.contype in ('p', 'u', 'c', 'f')
     -- A foreign key has a copy for each partition on either side.
     and (k.contype <> 'f' or k.conparentid = 0)
 ),
@@ -53,7 +61,7 @@ storage as (
   select c.oid, coalesce(nullif(c.reltuples, -1)::bigint, pg_catalog.pg_stat_get_live_tuples(c.oid)) as row_count
   from pg_catalog.pg_class c
   where c.relkind in ('r', 'm')
-    and (c.oid = $1::oid or c.oid in (select relid from pg_catalog.pg_partition_tree($1::oid)))
+    and c.oid = any ($1::oid || array(select relid::oid from pg_catalog.pg_partition_tree($1::oid)))
 )
 select pg_catalog.json_build_object(
   'comment', pg_catalog.obj_description(c.oid, 'pg_class'),

@@ -100,6 +100,12 @@ impl Checker {
             .clone())
     }
 
+    /// The catalogue that statements are judged by, which in a large schema may be seconds behind.
+    pub async fn recent_catalog(&self, agent: &Agent) -> Result<Arc<Catalog>, Problem> {
+        let view = self.watch.view(&agent.guard, Age::Recent).await?;
+        Ok(view.verdicts.catalog.clone())
+    }
+
     /// For a statement that read or changed no row: a warning for each of its tables whose rows
     /// are all hidden by row-level security.
     pub async fn rls_warnings(

@@ -1,18 +1,21 @@
 //! The overview and the search: pages of tables.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use foldhash::HashMap;
 use serde::Serialize;
 
 use super::policy::{Budget, Policy, WritePolicy};
+use super::roster::Rank;
 use super::words::folded;
 use super::{kind, shortened};
-use crate::guard::catalog::{DIRECTORY_SQL, Directory, Entry};
+use crate::guard::catalog::{self, Entry};
 use crate::pipeline::{Agent, statement};
 use crate::problem::{Problem, Result};
-use crate::rules::{Catalog, Relation, settings};
+use crate::rules::{Relation, settings};
 
 const COMMENT_CHARS: usize = 160;
 const MATCHED_COLUMNS: usize = 8;
@@ -42,7 +45,7 @@ pub struct Search {
 struct Counts {
     readable: usize,
     writable: usize,
-    unreadable: u64,
+    unreadable: usize,
 }
 
 #[derive(Serialize)]
@@ -76,9 +79,6 @@ struct Summary {
     matched_columns: Vec<String>,
 }
 
-/// A table's place in a listing: the best score first, then by name.
-type Rank = (Reverse<u32>, String);
-
 /// A cursor is the rank of the last table shown, so tables that come and go shift no page.
 pub struct Paging {
     limit: usize,
@@ -88,8 +88,13 @@ pub struct Paging {
 struct Candidate<'a> {
     rank: Rank,
     relation: &'a Relation,
-    entry: &'a Entry,
     matched_columns: Vec<&'a str>,
+}
+
+struct Page {
+    items: Vec<Summary>,
+    next_cursor: Option<String>,
+    policy: Policy,
 }
 
 impl Paging {
@@ -107,46 +112,58 @@ impl Paging {
         })
     }
 
-    fn page(
+    /// Takes the candidates in the order of their ranks. Comments and sizes change with no change to
+    /// the catalogue, so they are read for each page.
+    async fn page(
         &self,
-        mut candidates: Vec<Candidate>,
-        policy: &Policy,
-    ) -> (Vec<Summary>, Option<String>) {
-        candidates.retain(|candidate| {
-            self.after
-                .as_ref()
-                .is_none_or(|after| candidate.rank > *after)
-        });
-        candidates.sort_unstable_by(|a, b| a.rank.cmp(&b.rank));
+        agent: &Agent,
+        candidates: impl Iterator<Item = Candidate<'_>>,
+    ) -> Result<Page> {
+        let mut candidates: Vec<_> = candidates.take(self.limit + 1).collect();
         let has_more = candidates.len() > self.limit;
         candidates.truncate(self.limit);
         let last = candidates.last().filter(|_| has_more);
-        let cursor = last
+        let next_cursor = last
             .and_then(|last| serde_json::to_vec(&last.rank).ok())
             .map(|json| URL_SAFE_NO_PAD.encode(json));
-        (
-            candidates
-                .into_iter()
-                .map(|candidate| candidate.summary(policy))
-                .collect(),
-            cursor,
-        )
+        let oids: Vec<_> = candidates.iter().map(|it| it.relation.oid).collect();
+        let directory = catalog::directory(&agent.guard, Some(&oids));
+        let (directory, policy) = tokio::try_join!(directory, Policy::load(agent))?;
+        let entries: HashMap<_, _> = directory.entries.iter().map(|it| (it.oid, it)).collect();
+        let summary = |candidate: Candidate| {
+            let entry = entries.get(&candidate.relation.oid)?;
+            Some(candidate.summary(entry, &policy))
+        };
+        Ok(Page {
+            items: candidates.into_iter().filter_map(summary).collect(),
+            next_cursor,
+            policy,
+        })
+    }
+
+    fn has_shown(&self, rank: &Rank) -> bool {
+        self.after.as_ref().is_some_and(|after| rank <= after)
     }
 }
 
-impl Candidate<'_> {
-    fn summary(self, policy: &Policy) -> Summary {
+impl<'a> Candidate<'a> {
+    fn new((rank, relation): &'a (Rank, Arc<Relation>)) -> Self {
+        Self {
+            rank: rank.clone(),
+            relation,
+            matched_columns: Vec::new(),
+        }
+    }
+
+    fn summary(self, entry: &Entry, policy: &Policy) -> Summary {
+        let comment = entry.comment.as_deref();
         Summary {
             resource: self.rank.1,
             kind: kind(self.relation),
             allowed: policy.allowed(self.relation),
             column_count: self.relation.visible_columns().count(),
-            estimated_rows: self.entry.estimated_rows,
-            comment: self
-                .entry
-                .comment
-                .as_deref()
-                .map(|comment| shortened(comment, COMMENT_CHARS)),
+            estimated_rows: entry.estimated_rows,
+            comment: comment.map(|comment| shortened(comment, COMMENT_CHARS)),
             matched_columns: self
                 .matched_columns
                 .into_iter()
@@ -156,7 +173,7 @@ impl Candidate<'_> {
     }
 
     /// What one word of a query is worth. Notes the columns that it matches.
-    fn score(&mut self, word: &str) -> u32 {
+    fn score(&mut self, word: &str, comment: Option<&String>) -> u32 {
         let (name, schema) = (folded(&self.relation.name), folded(&self.relation.schema));
         let qualified = format!("{schema}.{name}");
         let mut score = match () {
@@ -178,12 +195,7 @@ impl Candidate<'_> {
                 }
             }
         }
-        if self
-            .entry
-            .comment
-            .as_deref()
-            .is_some_and(|comment| folded(comment).contains(word))
-        {
+        if comment.is_some_and(|comment| folded(comment).contains(word)) {
             score += 8;
         }
         score + best_column
@@ -191,81 +203,53 @@ impl Candidate<'_> {
 }
 
 pub async fn overview(agent: &Agent, paging: &Paging) -> Result<Overview> {
-    let (catalog, directory, policy) = load(agent).await?;
-    let mut all = candidates(&catalog, &directory);
-    // In a large database, the tables that the agent was brought in for come first.
-    for candidate in &mut all {
-        candidate.rank.0 = Reverse(candidate.relation.takes_writes().into());
-    }
-    let counts = Counts {
-        readable: all.len(),
-        writable: all
-            .iter()
-            .filter(|candidate| candidate.relation.takes_writes())
-            .count(),
-        unreadable: directory.unreadable,
-    };
+    let roster = agent.rosters.get(agent).await?;
+    let shown = roster
+        .tables
+        .partition_point(|(rank, _)| paging.has_shown(rank));
+    let rest = roster.tables[shown..].iter().map(Candidate::new);
+    let page = paging.page(agent, rest).await?;
     let read = ReadLimits {
         max_rows: statement::MAX_READ_ROWS,
         max_bytes: statement::MAX_RESULT_BYTES,
         timeout_seconds: settings::STATEMENT_TIMEOUT.as_secs(),
     };
-    let (tables, next_cursor) = paging.page(all, &policy);
-    let limits = Limits {
-        read,
-        write: policy.writes(None),
-        budget: policy.budget(),
-    };
     Ok(Overview {
         form: "OVERVIEW",
-        counts,
-        limits,
-        tables,
-        next_cursor,
+        counts: Counts {
+            readable: roster.tables.len(),
+            writable: roster.writable(),
+            unreadable: roster.unreadable,
+        },
+        limits: Limits {
+            read,
+            write: page.policy.writes(None),
+            budget: page.policy.budget(),
+        },
+        tables: page.items,
+        next_cursor: page.next_cursor,
     })
 }
 
 pub async fn search(agent: &Agent, query: &str, paging: &Paging) -> Result<Search> {
-    let (catalog, directory, policy) = load(agent).await?;
+    let (roster, comments) =
+        tokio::try_join!(agent.rosters.get(agent), catalog::comments(&agent.guard))?;
     let query = folded(query);
-    let mut found = candidates(&catalog, &directory);
+    let mut found: Vec<_> = roster.tables.iter().map(Candidate::new).collect();
     found.retain_mut(|candidate| {
-        candidate.rank.0 = Reverse(
-            query
-                .split_whitespace()
-                .map(|word| candidate.score(word))
-                .sum(),
-        );
+        let comment = comments.get(&candidate.relation.oid);
+        let words = query.split_whitespace();
+        candidate.rank.0 = Reverse(words.map(|word| candidate.score(word, comment)).sum());
         candidate.rank.0.0 > 0
     });
     let total = found.len();
-    let (items, next_cursor) = paging.page(found, &policy);
+    found.retain(|candidate| !paging.has_shown(&candidate.rank));
+    found.sort_unstable_by(|a, b| a.rank.cmp(&b.rank));
+    let page = paging.page(agent, found.into_iter()).await?;
     Ok(Search {
         form: "SEARCH",
         total,
-        items,
-        next_cursor,
+        items: page.items,
+        next_cursor: page.next_cursor,
     })
-}
-
-async fn load(agent: &Agent) -> Result<(std::sync::Arc<Catalog>, Directory, Policy)> {
-    let directory = agent.guard.call(DIRECTORY_SQL, &[&false]);
-    tokio::try_join!(
-        agent.checker.current_catalog(agent),
-        directory,
-        Policy::load(agent)
-    )
-}
-
-fn candidates<'a>(catalog: &'a Catalog, directory: &'a Directory) -> Vec<Candidate<'a>> {
-    let candidate = |entry: &'a Entry| {
-        let relation = catalog.relation(entry.oid)?;
-        Some(Candidate {
-            rank: (Reverse(0), relation.display_name()),
-            relation,
-            entry,
-            matched_columns: Vec::new(),
-        })
-    };
-    directory.entries.iter().filter_map(candidate).collect()
 }

@@ -4,11 +4,13 @@ mod classes;
 mod listing;
 mod policy;
 mod resource;
+mod roster;
 pub mod words;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::classes::looks_secret;
+pub use self::roster::Rosters;
 use super::{Agent, page};
 use crate::problem::{Problem, Result};
 use crate::rules::Relation;

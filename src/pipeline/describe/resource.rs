@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::classes::{PiiClass, classify};
 use super::policy::{Policy, WritePolicy};
 use super::{Description, kind, shortened};
-use crate::guard::catalog::{ForeignKey, Index, TABLE_SQL, Table, TableColumn};
+use crate::guard::catalog::{self, ForeignKey, Index, TABLE_SQL, Table, TableColumn};
 use crate::pipeline::Agent;
 use crate::problem::{Cause, Problem, Result};
 use crate::rules::{Catalog, Relation, SearchPath};
@@ -98,10 +98,20 @@ pub async fn describe(
     name: &str,
     known_fingerprint: Option<&str>,
 ) -> Result<Description> {
-    let (catalog, policy) =
-        tokio::try_join!(agent.checker.current_catalog(agent), Policy::load(agent))?;
-    // A table that the agent may not read looks like one that does not exist.
-    let relation = find(&catalog, name.trim())
+    let as_sql = crate::rules::identifiers(name.trim(), '.').unwrap_or_default();
+    let readings: [Vec<&str>; 2] = [
+        as_sql.iter().map(String::as_str).collect(),
+        name.trim().splitn(2, '.').collect(),
+    ];
+    let tables = readings.iter().filter_map(|parts| parts.last().copied());
+    let tables: Vec<_> = tables.filter(|table| !table.contains('\0')).collect();
+    let (catalog, policy) = tokio::try_join!(
+        catalog::load_named(&agent.guard, &tables),
+        Policy::load(agent)
+    )?;
+    // The name is read as SQL would, and failing that as it is spelled. A table that the agent may
+    // not read looks like one that does not exist.
+    let relation = (readings.iter().find_map(|parts| find(&catalog, parts)))
         .filter(|relation| relation.allows("SELECT"))
         .ok_or(Cause::ResourceNotFound)?;
     let table: Option<Table> = agent.guard.call(TABLE_SQL, &[&relation.oid]).await?;
@@ -135,16 +145,12 @@ pub async fn describe(
     })
 }
 
-/// Reads the name as SQL would, and failing that as it is spelled.
-fn find<'a>(catalog: &'a Catalog, name: &str) -> Option<&'a Arc<Relation>> {
-    let look_up = |parts: &[&str]| match parts {
+fn find<'a>(catalog: &'a Catalog, parts: &[&str]) -> Option<&'a Arc<Relation>> {
+    match parts {
         [schema, table] => catalog.named(schema, table),
         [table] => catalog.on_path(&SearchPath::default(), table),
         _ => None,
-    };
-    let as_sql = crate::rules::identifiers(name, '.').unwrap_or_default();
-    look_up(&as_sql.iter().map(String::as_str).collect::<Vec<_>>())
-        .or_else(|| look_up(&name.splitn(2, '.').collect::<Vec<_>>()))
+    }
 }
 
 fn structure(relation: &Relation, table: Table, policy: &Policy) -> Structure {

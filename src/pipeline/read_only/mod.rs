@@ -25,6 +25,7 @@ pub use self::source::Source;
 use super::check::Verdicts;
 use crate::guard::catalog::CONTENTS_SQL;
 use crate::rules::{Catalog, Policy};
+use crate::upstream::Param;
 
 /// How long the rules trust a catalogue. An unknown name or a refusal reads it again at once.
 const CATALOG_LIFETIME: Duration = Duration::from_mins(1);
@@ -57,7 +58,7 @@ impl Reader {
 
     async fn verdicts(&self, max_age: Duration) -> Result<Arc<Verdicts>, Failure> {
         let load = async {
-            let contents = self.database.json(CONTENTS_SQL, &[]).await?;
+            let contents = self.database.json(CONTENTS_SQL, &[&Param::NULL]).await?;
             Ok(Verdicts::new(Catalog::new(contents, &self.policy)))
         };
         self.verdicts.get(max_age, load).await

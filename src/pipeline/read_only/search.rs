@@ -15,6 +15,7 @@ use super::table::NAME_CHARS;
 use super::{Reader, check_length, check_range};
 use crate::guard::catalog::DIRECTORY_SQL;
 use crate::pipeline::describe::words::folded;
+use crate::upstream::Param;
 
 const DEFAULT_RESULTS: u32 = 50;
 pub const MAX_RESULTS: u32 = 200;
@@ -96,7 +97,10 @@ impl Reader {
 
     async fn index(&self, max_age: Duration) -> Result<Arc<Index>, Failure> {
         let load = async {
-            let directory = self.database.json(DIRECTORY_SQL, &[&true]).await?;
+            let directory = self
+                .database
+                .json(DIRECTORY_SQL, &[&true, &Param::NULL])
+                .await?;
             Ok(Index::new(
                 &self.verdicts(Duration::ZERO).await?.catalog,
                 &directory,
