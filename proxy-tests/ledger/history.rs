@@ -202,3 +202,39 @@ fn the_log_finds_a_table_s_records_and_a_row_s_changes() {
     assert_eq!(found("--table leads --key 8"), 1);
     assert_eq!(found("--table leads --key 10"), 0);
 }
+
+#[test]
+fn reads_holds_and_refusals_are_found_by_every_spelling_of_their_table() {
+    let stack = Stack::serving(
+        r#"create schema "x.y";
+           create table "x.y"."A ""b" (id int primary key);
+           create table other (id int primary key);
+           insert into "x.y"."A ""b" values (1)"#,
+        r#"--write '"x.y".*',other"#,
+    );
+    let (mut mcp, table) = (stack.mcp(), r#""x.y"."A ""b""#);
+    let (run, idle) = (mcp.start_run("Search"), mcp.start_run("Elsewhere"));
+    read(&mut mcp, &idle, "select * from other");
+    read(&mut mcp, &run, &format!("select * from {table}, other"));
+    try_write(&mut mcp, &run, &format!("delete from {table}")).unwrap_err();
+    let too_many = format!("insert into {table} select generate_series(2, 99)");
+    try_write(&mut mcp, &run, &too_many).unwrap_err();
+    let found = |filter: &str| {
+        let output = stack.cli(&format!("log --json {filter}")).ok().stdout;
+        output.matches("\"changeId\"").count()
+    };
+    for name in [table, r#""A ""b""#, r#"A "b"#] {
+        assert_eq!(found(&format!("--table '{name}'")), 3, "{name}");
+    }
+    assert_eq!(found("--table other"), 2);
+    assert_eq!(found(&format!("--table other --run {run}")), 1);
+    assert_eq!(found(&format!("--table '{table}' --run {idle}")), 0);
+    for (status, count) in [
+        ("applied", 2),
+        ("approval_pending", 1),
+        ("refused", 1),
+        ("reverted", 0),
+    ] {
+        assert_eq!(found(&format!("--status {status}")), count, "{status}");
+    }
+}

@@ -4,6 +4,7 @@ mod history;
 mod retention;
 mod seals;
 mod spool;
+mod tallies;
 mod versions;
 
 use serde_json::{Value, json};

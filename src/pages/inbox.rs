@@ -121,7 +121,7 @@ struct Period {
 
 async fn activity(person: Person, Json(period): Json<Period>) -> Reply<Vec<Bucket>> {
     let agent = person.agent(&period.agent)?;
-    ledger::activity(agent, None, period.since, period.bucket_seconds)
+    ledger::activity(agent, period.since, period.bucket_seconds)
         .await
         .map(Json)
         .about(agent)

@@ -80,6 +80,7 @@ language plpgsql as $$
 declare
   lifetime constant interval := interval '24 hours';
   id constant uuid := basalt_guard.new_id();
+  held_tables text[];
 begin
   perform basalt_guard.require_room_for_request();
   perform basalt_guard.open_request(id, 'HOLD', effect ->> 'agent', effect, clock_timestamp() + lifetime);
@@ -89,7 +90,9 @@ begin
     effect #>> '{statements,0,intent}', string_agg(s ->> 'statement', E';\n' order by nth),
     case when count(*) = 1 then nullif(effect #> '{statements,0,params}', 'null') end, id,
     array(select distinct t ->> 'table' from jsonb_array_elements(effect -> 'tables') t order by 1)
-  from jsonb_array_elements(effect -> 'statements') with ordinality e (s, nth);
+  from jsonb_array_elements(effect -> 'statements') with ordinality e (s, nth)
+  returning tables into held_tables;
+  insert into basalt_guard.table_mentions select * from basalt_guard.mentions(effect ->> 'agent', false, id, held_tables);
   return id;
 end
 $$;

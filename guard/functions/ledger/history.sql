@@ -27,9 +27,12 @@ returns jsonb language plpgsql as $$
 declare
   table_ids constant integer[] := basalt_guard.tables_named(wanted."table");
   stored_key constant text[] := basalt_guard.key_as_stored(table_ids, wanted.key);
-  -- A table with more changed rows than this is met soon enough by walking the ledger in order.
+  -- A table with more changed rows and refusals than this is met soon enough by walking the ledger in order.
   few_rows constant integer := 10000;
+  statuses constant text[] := coalesce(nullif(wanted.statuses, '{}'), '{APPLIED,REVERTED,REFUSED}');
+  sifts_applied constant boolean := ('APPLIED' = any (statuses)) <> ('REVERTED' = any (statuses));
   writes uuid[];
+  undone uuid[];
   change basalt_guard.changes;
   shown jsonb;
   page jsonb[] := '{}'::jsonb[];
@@ -37,7 +40,14 @@ begin
   if wanted.key is not null then
     writes := array(select r.change_id from basalt_guard.row_changes r where r.table_id = any (table_ids) and r.key = stored_key);
   elsif wanted."table" is not null then
-    writes := array(select r.change_id from basalt_guard.row_changes r where r.table_id = any (table_ids) limit few_rows + 1);
+    writes := array(
+      select r.change_id from basalt_guard.row_changes r where r.table_id = any (table_ids)
+      union all
+      select m.id from basalt_guard.table_mentions m where m.agent = me and m.name = wanted."table" and not m.packed
+      limit few_rows + 1);
+  end if;
+  if sifts_applied and 'REVERTED' = any (statuses) then
+    undone := array(select u.change_id from basalt_guard.reverted_changes u where u.change_id > wanted.low and u.change_id < wanted.high);
   end if;
   -- Planned for each call, since each filter calls for another index.
   for change in execute format($query$
@@ -46,19 +56,24 @@ begin
       and (($2).run_id is null or c.run_id = ($2).run_id)
       and (($2).change_id is null or c.id = ($2).change_id)
       and (coalesce(cardinality(($2).ops), 0) = 0 or c.op = any (($2).ops))
-      and (coalesce(cardinality(($2).statuses), 0) = 0 or ($2).statuses && '{APPLIED,REVERTED}' or c.status <> 'APPLIED')
+      and ('APPLIED' = any ($5) and ('REFUSED' = any ($5) or c.status <> 'REFUSED') or $6 is not null and c.id = any ($6)
+        or 'REFUSED' = any ($5) and c.status <> 'APPLIED' or $5 && '{APPROVAL_PENDING,APPROVAL_EXPIRED}' and c.status = 'APPROVAL_PENDING')
       and %s
-    order by c.id %s$query$,
+    order by c.id %s limit $7$query$,
     case
       when wanted."table" is null then 'true'
-      when wanted.key is not null then 'c.id = any ($4)'
-      else format($where$(c.status <> 'APPLIED' and exists (select from unnest(c.tables) t where basalt_guard.is_named(t, ($2)."table")) or %s)$where$,
-        case when cardinality(writes) <= few_rows then 'c.id = any ($4)'
-        else 'exists (select from basalt_guard.row_changes r where r.change_id = c.id and r.table_id = any ($3) offset 0)' end)
+      when wanted.key is not null or cardinality(writes) <= few_rows then 'c.id = any ($4)'
+      else $where$case c.status
+        when 'APPLIED' then exists (select from basalt_guard.row_changes r where r.change_id = c.id and r.table_id = any ($3) offset 0)
+        else basalt_guard.is_mentioned($1, ($2)."table", false, c.id) end$where$
     end,
     case when ascending then 'asc' else 'desc' end)
-    using me, wanted, table_ids, writes
+    using me, wanted, table_ids, writes, statuses, undone,
+      -- The limit keeps a long run from being sorted. With a rare table, it would have the whole ledger walked.
+      case when coalesce(cardinality(wanted.statuses), 0) = 0 and wanted.key is null and coalesce(cardinality(writes) > few_rows, true) then max end
   loop
+    -- Showing a record costs far more than these tests.
+    continue when sifts_applied and change.status = 'APPLIED' and (basalt_guard.reverted_by(change.id) is null) <> ('APPLIED' = any (statuses));
     shown := basalt_guard.show_change(change, table_ids, stored_key, wanted.all_rows);
     continue when cardinality(wanted.statuses) > 0 and shown ->> 'status' <> all (wanted.statuses);
     continue when wanted.key is not null and shown -> 'rowChanges' = '[]';
@@ -66,6 +81,13 @@ begin
     exit when cardinality(page) >= max;
   end loop;
   return to_jsonb(page);
+end $$;
+
+create or replace function basalt_guard.is_mentioned(me text, table_name text, in_pack boolean, record_id uuid) returns boolean
+language plpgsql stable as $$
+begin
+  return exists (
+    select from basalt_guard.table_mentions m where m.agent = me and m.name = table_name and m.packed = in_pack and m.id = record_id);
 end $$;
 
 create or replace function basalt_guard.is_named(qualified text, name text) returns boolean

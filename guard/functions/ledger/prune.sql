@@ -31,8 +31,9 @@ begin
   perform basalt_guard.prune_reverts(me, values_before, records_before);
   perform basalt_guard.prune_requests();
   -- The newest of the old seals stays, for the chain to start from.
-  delete from basalt_guard.seals s where s.agent = me and s.number < (
-    select max(old.number) from basalt_guard.seals old where old.agent = me and old.sealed_at < records_before);
+  delete from basalt_guard.seals s where s.agent = me and s.number < coalesce(
+    (select k.number - 1 from basalt_guard.seals k where k.agent = me and k.sealed_at >= records_before order by k.number limit 1),
+    (select max(k.number) from basalt_guard.seals k where k.agent = me));
   delete from basalt_guard.spool_segments s where s.agent = me and s.created_at < records_before;
   return false;
 end $$;
@@ -84,6 +85,7 @@ declare
     order by c.id limit share);
 begin
   delete from basalt_guard.row_changes r where r.change_id = any (ids);
+  delete from basalt_guard.table_mentions m where m.id = any (ids) and m.agent = me and not m.packed;
   delete from basalt_guard.changes c where c.id = any (ids);
   return cardinality(ids);
 end $$;
@@ -97,6 +99,7 @@ declare
   runs uuid[];
 begin
   delete from basalt_guard.read_packs p where p.agent = me and p.last_id = any (packs);
+  delete from basalt_guard.table_mentions m where m.id = any (packs) and m.agent = me and m.packed;
   delete from basalt_guard.read_ends e where e.agent = me and e.id < old;
   runs := array(
     select r.id from basalt_guard.runs r

@@ -2,7 +2,7 @@
 
 -- Walks the packs in the page's order, and stops when no later one can hold a read of the page.
 create or replace function basalt_guard.find_reads(me text, wanted basalt_guard.change_filter, ascending boolean, max integer)
-returns jsonb language plpgsql as $$
+returns jsonb language plpgsql set enable_bitmapscan = off as $$
 declare
   pack_span constant interval := interval '1.001 s';
   low uuid := wanted.low;
@@ -20,10 +20,15 @@ begin
     high := least(high, basalt_guard.first_id_at(basalt_guard.id_time(wanted.change_id) + pack_span));
   end if;
   for pack in execute format(
-    'select * from basalt_guard.read_packs p where p.agent = $1 and ($2 is null or p.run_id = $2)
-       and p.last_id > $3 and p.last_id < $4 and ($5 is null or strpos(p.lines, $5) > 0) order by p.last_id %s', case when ascending then 'asc' else 'desc' end)
-    using me, wanted.run_id, low, basalt_guard.first_id_at(basalt_guard.id_time(high) + pack_span),
-      substring(wanted."table" from '([[:alnum:]_]+)[^[:alnum:]_]*$')
+    'select p.* from %s walked, lateral (select * from basalt_guard.read_packs p where p.agent = $1 and p.last_id = walked.id offset 0) p
+     where walked.id > $3 and walked.id < $4 and ($5 is null or $2 is null or basalt_guard.is_mentioned($1, $5, true, walked.id))
+     order by walked.id %s',
+    case when wanted."table" is not null and wanted.run_id is null
+      then '(select m.id from basalt_guard.table_mentions m where m.agent = $1 and m.name = $5 and m.packed)'
+      else '(select p.last_id as id from basalt_guard.read_packs p where p.agent = $1 and ($2 is null or p.run_id = $2))'
+    end,
+    case when ascending then 'asc' else 'desc' end)
+    using me, wanted.run_id, low, basalt_guard.first_id_at(basalt_guard.id_time(high) + pack_span), wanted."table"
   loop
     exit when pack.last_id <= low or basalt_guard.id_time(pack.last_id) > basalt_guard.id_time(high) + pack_span;
     continue when pack.first_id >= high;

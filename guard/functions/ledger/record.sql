@@ -39,6 +39,10 @@ begin
   from jsonb_to_recordset(contents -> 'packs') p(run_id uuid, first_id uuid, last_id uuid, reads int, start int, bytes int)
   on conflict do nothing;
 
+  insert into basalt_guard.table_mentions
+  select m.* from jsonb_to_recordset(contents -> 'packs') p(last_id uuid, tables text[]), basalt_guard.mentions(me, true, p.last_id, p.tables) m
+  on conflict do nothing;
+
   insert into basalt_guard.version_batches (agent, run_id, versions)
   select me, v.run_id, convert_from(substr(payload, v.start + 1, v.bytes), 'UTF8')
   from jsonb_to_recordset(contents -> 'versions') v(run_id uuid, start int, bytes int);
@@ -52,12 +56,27 @@ end $$;
 -- A refusal never replaces a record: when a write's outcome was in doubt, the guard's own stands.
 create or replace function basalt_guard.record_refusals(me text, refusals jsonb) returns void
 language sql set search_path = pg_catalog, pg_temp as $$
-  insert into basalt_guard.changes (id, agent, run_id, at, op, status, intent, statement, params, stamped, tables, reason)
-  select r.id, me, r.run_id, least(basalt_guard.id_time(r.id), now()),
-         case when r.op in ('SELECT', 'INSERT', 'UPDATE', 'DELETE') then r.op else 'OTHER' end,
-         'REFUSED', left(r.intent, 500), r.statement, to_jsonb(r.params), true, array_remove(r.tables, null),
-         jsonb_build_object('code', coalesce(r.code, ''), 'reason', r.reason, 'message', coalesce(r.message, ''))
-  from jsonb_to_recordset(refusals)
-    r(id uuid, run_id uuid, op text, intent text, statement text, params text[], tables text[], code text, reason text, message text)
+  with stored as (
+    insert into basalt_guard.changes (id, agent, run_id, at, op, status, intent, statement, params, stamped, tables, reason)
+    select r.id, me, r.run_id, least(basalt_guard.id_time(r.id), now()),
+           case when r.op in ('SELECT', 'INSERT', 'UPDATE', 'DELETE') then r.op else 'OTHER' end,
+           'REFUSED', left(r.intent, 500), r.statement, to_jsonb(r.params), true, array_remove(r.tables, null),
+           jsonb_build_object('code', coalesce(r.code, ''), 'reason', r.reason, 'message', coalesce(r.message, ''))
+    from jsonb_to_recordset(refusals)
+      r(id uuid, run_id uuid, op text, intent text, statement text, params text[], tables text[], code text, reason text, message text)
+    on conflict do nothing
+    returning id, tables
+  )
+  insert into basalt_guard.table_mentions select m.* from stored s, basalt_guard.mentions(me, false, s.id, s.tables) m
   on conflict do nothing
+$$;
+
+-- A search may call a table `schema.table`, or the table alone with or without its quotes.
+create or replace function basalt_guard.mentions(me text, packed boolean, id uuid, tables text[])
+returns setof basalt_guard.table_mentions language sql immutable as $$
+  select distinct me, name collate "C", packed, id
+  from unnest(tables) qualified, substring(qualified from '^(?:"(?:[^"]|"")*"|[^."]*)[.](.*)$') quoted,
+    unnest(array[qualified, quoted, replace(substring(quoted from '^"(.*)"$'), '""', '"')]) name
+  -- No real name is this long, and one too long for the index would hold up the whole spool.
+  where octet_length(name) <= 1000
 $$;

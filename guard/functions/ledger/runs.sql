@@ -8,9 +8,10 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
 $$;
 
 create or replace function basalt_guard.task_of(me text, run uuid) returns uuid
-language sql stable set search_path = pg_catalog, pg_temp as $$
-  select coalesce((select r.task_id from basalt_guard.runs r where r.agent = me and r.id = run), run)
-$$;
+language plpgsql stable set search_path = pg_catalog, pg_temp set enable_seqscan = off as $$
+begin
+  return coalesce((select r.task_id from basalt_guard.runs r where r.agent = me and r.id = run), run);
+end $$;
 
 create or replace function basalt_guard.task_runs(task uuid) returns table (agent text, run_id uuid)
 language sql stable set search_path = pg_catalog, pg_temp as $$
@@ -20,59 +21,95 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
   where basalt_guard.has_run(a.name, task) and basalt_guard.task_of(a.name, task) = task
 $$;
 
+-- The run's own, or else that of its first write.
+create or replace function basalt_guard.intent_of(me text, run uuid) returns text
+language plpgsql stable as $$
+begin
+  return coalesce(
+    (select r.intent from basalt_guard.runs r where r.agent = me and r.id = run),
+    (select c.intent from basalt_guard.changes c where c.agent = me and c.run_id = run and c.intent is not null order by c.id limit 1));
+end $$;
+
 -- An undo is filed under the run that it takes back, but is the person's write and not counted as the run's.
-create or replace function basalt_guard.show_run(me text, run uuid) returns jsonb
-language plpgsql stable set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
+create or replace function basalt_guard.show_run(me text, run uuid, kept basalt_guard.span) returns jsonb
+language plpgsql stable set plan_cache_mode = force_generic_plan as $$
 declare
   max_tables constant integer := 10;
   started basalt_guard.runs;
   counted record;
-  written record;
-  packed record;
 begin
   select * into started from basalt_guard.runs r where r.agent = me and r.id = run;
-  select count(*) filter (where c.status = 'APPLIED' and c.op <> 'REVERT') as applied,
-         count(*) filter (where c.status = 'APPROVAL_PENDING') as held,
-         count(*) filter (where c.status = 'REFUSED') as refused,
-         min(c.at) as first_at, max(c.at) as last_at
-  into counted from basalt_guard.changes c where c.agent = me and c.run_id = run;
-  select coalesce(sum(t.rows), 0) as rows, coalesce(array_agg(t.name order by t.name), '{}') as tables
-  into written
-  from (select basalt_guard.table_name(w.table_id) as name, count(*) as rows
-        from basalt_guard.changes c join basalt_guard.row_changes w on w.change_id = c.id
-        where c.agent = me and c.run_id = run and c.op <> 'REVERT' group by w.table_id) t;
-  select coalesce(sum(p.reads), 0) as reads, max(p.last_id::text collate "C")::uuid as last_id
-  into packed from basalt_guard.read_packs p where p.agent = me and p.run_id = run;
+  with minutes as (
+    select * from (select * from basalt_guard.run_tallies t where t.agent = me and t.run_id = run offset 0) t
+    where t.minute >= kept.since and t.minute < kept.until
+    union all
+    select c.*
+    from (values ('00000000-0000-0000-0000-000000000000', kept.low), (kept.high, basalt_guard.last_id())) rest (low, high),
+      basalt_guard.count_records(me, rest.low, rest.high, true) c
+    where c.run_id = run
+  ), written as (
+    select basalt_guard.table_name(t.id) as name, sum(t.rows) as rows
+    from minutes m, unnest(m.table_ids, m.table_rows) t (id, rows) group by t.id
+  )
+  select coalesce(sum(m.reads), 0) as reads, coalesce(sum(m.writes), 0) as writes, coalesce(sum(m.holds), 0) as holds,
+    coalesce(sum(m.refusals), 0) as refusals, min(m.first_at) as first_at, max(m.last_at) as last_at,
+    (select coalesce(sum(w.rows), 0) from written w) as rows, array(select w.name from written w order by w.name) as tables
+  into counted from minutes m;
   return jsonb_build_object(
     'runId', run,
     'taskId', coalesce(started.task_id, run),
-    'intent', coalesce(started.intent, (
-      select c.intent from basalt_guard.changes c
-      where c.agent = me and c.run_id = run and c.intent is not null order by c.id limit 1)),
+    'intent', basalt_guard.intent_of(me, run),
     'startedAt', basalt_guard.json_time(coalesce(started.started_at, counted.first_at)),
-    'lastChangeAt', basalt_guard.json_time(greatest(counted.last_at, basalt_guard.id_time(packed.last_id))),
-    'applied', counted.applied, 'held', counted.held, 'refused', counted.refused,
-    'reverted', basalt_guard.reverted_in_run(me, run),
-    'reads', packed.reads, 'rowsWritten', written.rows,
-    'tables', written.tables[1:max_tables], 'tablesTruncated', cardinality(written.tables) > max_tables);
+    'lastChangeAt', basalt_guard.json_time(counted.last_at),
+    'applied', counted.writes, 'held', counted.holds, 'refused', counted.refusals,
+    'reverted', basalt_guard.reverted_in_run(me, run, counted.writes + counted.holds + counted.refusals),
+    'reads', counted.reads, 'rowsWritten', counted.rows,
+    'tables', counted.tables[1:max_tables], 'tablesTruncated', cardinality(counted.tables) > max_tables);
 end $$;
 
-create or replace function basalt_guard.reverted_in_run(me text, run uuid) returns bigint
-language sql stable set search_path = pg_catalog, pg_temp as $$
-  select count(basalt_guard.reverted_by(c.id)) from basalt_guard.changes c
-  where c.agent = me and c.run_id = run and c.status = 'APPLIED' and c.op <> 'REVERT'
-$$;
+-- Starts from a short run's own records, and for a long one from what was undone of all that its time saw.
+create or replace function basalt_guard.reverted_in_run(me text, run uuid, records numeric) returns bigint
+language plpgsql stable as $$
+declare
+  few_records constant integer := 1000;
+  candidates uuid[];
+begin
+  if records <= few_records then
+    candidates := array(select c.id from basalt_guard.changes c where c.agent = me and c.run_id = run);
+  else
+    candidates := array(
+      select distinct u.change_id from basalt_guard.reverted_changes u
+      where u.change_id between
+        (select c.id from basalt_guard.changes c where c.agent = me and c.run_id = run order by c.id limit 1) and
+        (select c.id from basalt_guard.changes c where c.agent = me and c.run_id = run order by c.id desc limit 1));
+  end if;
+  return (
+    select count(*) from unnest(candidates) candidate (id)
+    where case when exists (
+      select from basalt_guard.reverted_changes u
+      where u.change_id = candidate.id and u.lines && (select r.in_force from basalt_guard.reverts r where r.id = u.revert_id) offset 0)
+    then (select c.agent = me and c.run_id = run and c.op <> 'REVERT' from basalt_guard.changes c where c.id = candidate.id) end);
+end $$;
 
 create or replace function basalt.run(run uuid) returns jsonb
-language sql stable security definer set search_path = pg_catalog, pg_temp as $$
-  select basalt_guard.show_run(me, run) from basalt_guard.current_agent() me where basalt_guard.has_run(me, run)
+language sql stable security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
+  select basalt_guard.show_run(me, run, basalt_guard.tallied_span(me))
+  from basalt_guard.current_agent() me where basalt_guard.has_run(me, run)
+$$;
+
+create or replace function basalt.run_intent(run uuid) returns jsonb
+language sql stable security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
+  select jsonb_build_object('intent', basalt_guard.intent_of(me, run))
+  from basalt_guard.current_agent() me where basalt_guard.has_run(me, run)
 $$;
 
 -- Steps from run to run through both indexes, so that a run which was never announced is listed too.
 create or replace function basalt.runs(since timestamptz, until timestamptz, after uuid, ascending boolean, max integer)
-returns jsonb language plpgsql stable security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off as $$
+returns jsonb language plpgsql stable security definer
+set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off set plan_cache_mode = force_generic_plan as $$
 declare
   me constant text := basalt_guard.current_agent();
+  kept constant basalt_guard.span := basalt_guard.tallied_span(me);
   low uuid;
   high uuid;
   run uuid;
@@ -92,36 +129,7 @@ begin
       run := high;
     end if;
     exit when run is null;
-    shown := shown || basalt_guard.show_run(me, run);
+    shown := shown || basalt_guard.show_run(me, run, kept);
   end loop;
   return to_jsonb(shown);
-end $$;
-
-create or replace function basalt.activity(run uuid, since timestamptz, bucket_seconds integer) returns jsonb
-language plpgsql stable security definer
-set search_path = pg_catalog, pg_temp set plan_cache_mode = force_custom_plan set jit = off as $$
-declare
-  me constant text := basalt_guard.current_agent();
-  low constant uuid := basalt_guard.first_id_at(since);
-  bucket constant interval := make_interval(secs => bucket_seconds);
-begin
-  return (
-    select coalesce(jsonb_agg(jsonb_build_object(
-      'at', basalt_guard.json_time(b.at), 'reads', b.reads, 'writes', b.writes, 'holds', b.holds, 'refusals', b.refusals)
-      order by b.at), '[]')
-    from (
-      select e.at,
-             coalesce(sum(e.count) filter (where e.kind = 'READ'), 0) as reads,
-             coalesce(sum(e.count) filter (where e.kind = 'APPLIED'), 0) as writes,
-             coalesce(sum(e.count) filter (where e.kind = 'APPROVAL_PENDING'), 0) as holds,
-             coalesce(sum(e.count) filter (where e.kind = 'REFUSED'), 0) as refusals
-      from (
-        select date_bin(bucket, c.at, since) as at, c.status::text as kind, count(*) as count
-        from basalt_guard.changes c where c.agent = me and c.id > low and (run is null or c.run_id = run)
-        group by 1, 2
-        union all
-        select date_bin(bucket, basalt_guard.id_time(p.last_id), since), 'READ', p.reads
-        from basalt_guard.read_packs p where p.agent = me and p.last_id > low and (run is null or p.run_id = run)
-      ) e group by e.at
-    ) b);
 end $$;

@@ -32,6 +32,18 @@ create table basalt_guard.read_packs (
 );
 create index read_packs_by_run on basalt_guard.read_packs (agent, run_id, last_id) include (reads);
 
+-- The reads, holds and refusals that concern a table, under each name by which a search may ask for it.
+-- Applied writes are found by their rows.
+create table basalt_guard.table_mentions (
+  agent text not null,
+  name text collate "C" not null,
+  -- Whether `id` is the last of a pack of reads, or that of a change.
+  packed boolean not null,
+  id uuid not null,
+  primary key (agent, name, packed, id)
+);
+create index table_mentions_by_id on basalt_guard.table_mentions (id);
+
 -- A streamed read is recorded before its first row leaves, so its totals come later.
 create table basalt_guard.read_ends (
   agent text not null,
@@ -94,6 +106,47 @@ create index runs_by_xact on basalt_guard.runs using brin (xact) with (autosumma
 create index read_packs_by_xact on basalt_guard.read_packs using brin (xact) with (autosummarize);
 
 create index changes_not_applied on basalt_guard.changes (agent, id) where status <> 'APPLIED';
+
+-- What a run did in one minute, going by the time in its records' ids.
+create table basalt_guard.run_tallies (
+  agent text not null,
+  run_id uuid not null,
+  minute timestamptz not null,
+  reads bigint not null,
+  writes bigint not null,
+  undos bigint not null,
+  holds bigint not null,
+  refusals bigint not null,
+  first_at timestamptz not null,
+  last_at timestamptz not null,
+  -- How many rows it wrote in each table.
+  table_ids integer[],
+  table_rows bigint[],
+  primary key (agent, run_id, minute)
+);
+create index run_tallies_by_minute on basalt_guard.run_tallies (minute);
+
+-- The same for all of an agent's runs. Here an undo is a write.
+create table basalt_guard.agent_tallies (
+  agent text not null,
+  minute timestamptz not null,
+  reads bigint not null,
+  writes bigint not null,
+  holds bigint not null,
+  refusals bigint not null,
+  primary key (agent, minute)
+);
+
+-- The tallies cover the records from before `minute` that the snapshot could see.
+create table basalt_guard.tallied_to (
+  agent text primary key,
+  minute timestamptz not null,
+  snapshot pg_snapshot not null,
+  cluster_id bigint not null
+);
+
+-- A stretch of time without its end, and the same in ids.
+create type basalt_guard.span as (since timestamptz, until timestamptz, low uuid, high uuid);
 
 -- Row values of an agent's changes up to this id have been pruned.
 create table basalt_guard.pruned_to (

@@ -1,8 +1,9 @@
 //! Runs, reads and refusals, packed for `basalt.record`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use memchr::memmem::FinderRev;
 use serde::Serialize;
 use uuid::Uuid;
 
@@ -40,6 +41,7 @@ struct Pack {
     first_id: Uuid,
     last_id: Uuid,
     reads: usize,
+    tables: BTreeSet<String>,
 }
 
 impl<'a> Batch<'a> {
@@ -101,6 +103,7 @@ impl<'a> Batch<'a> {
                         first_id,
                         last_id,
                         reads: pack.len(),
+                        tables: tables_of(pack),
                     }),
                 });
                 rest = later;
@@ -125,4 +128,18 @@ impl<'a> Batch<'a> {
         };
         self.versions.iter().map(write).collect()
     }
+}
+
+/// A read's tables are the last array of its line. Most reads of a pack have the same ones.
+fn tables_of(reads: &[(Uuid, &str)]) -> BTreeSet<String> {
+    let start = FinderRev::new(r#"],[""#);
+    let lists = reads.iter().filter_map(|(_, line)| {
+        let line = line.strip_suffix(']')?;
+        line.get(start.rfind(line)? + 2..)
+    });
+    let distinct = lists.collect::<BTreeSet<_>>().into_iter();
+    distinct
+        .filter_map(|list| serde_json::from_str::<Vec<String>>(list).ok())
+        .flatten()
+        .collect()
 }

@@ -119,17 +119,25 @@ pub async fn run(guard: &Guard, id: Uuid) -> Result<Option<RunSummary>> {
     guard.call("select basalt.run($1)", &[&id]).await
 }
 
-pub async fn activity(
-    guard: &Guard,
-    run: Option<Uuid>,
-    since: Timestamp,
-    bucket_seconds: i32,
-) -> Result<Vec<Bucket>> {
+#[derive(Deserialize)]
+pub struct RunIntent {
+    pub intent: Option<String>,
+}
+
+pub async fn run_intent(guard: &Guard, id: Uuid) -> Result<Option<RunIntent>> {
+    guard.call("select basalt.run_intent($1)", &[&id]).await
+}
+
+pub async fn activity(guard: &Guard, since: Timestamp, bucket_seconds: i32) -> Result<Vec<Bucket>> {
     guard
-        .call(
-            "select basalt.activity($1, $2, $3)",
-            &[&run, &since, &bucket_seconds],
-        )
+        .call("select basalt.activity($1, $2)", &[&since, &bucket_seconds])
+        .await
+}
+
+/// Counts the new records, so that summaries need not.
+pub async fn tally(guard: &Guard) -> Result<()> {
+    guard
+        .call_within(Duration::ZERO, "select basalt.tally()", &[])
         .await
 }
 

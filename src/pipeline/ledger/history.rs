@@ -5,11 +5,11 @@ use serde::Deserialize;
 use uuid::Uuid;
 
 use super::delivery::deliver;
-use super::runs::join_run;
+use super::runs::{join_run, no_such_run};
 use crate::guard::ledger::{self as guard, Bucket, Change, RunSummary};
 use crate::pipeline::page::{Page, Paging};
 use crate::pipeline::{Agent, argument};
-use crate::problem::{Cause, Fact, Problem, Result};
+use crate::problem::{Problem, Result};
 
 pub use crate::guard::ledger::Filter;
 
@@ -65,19 +65,21 @@ pub async fn list_runs(agent: &Agent, args: ListRuns) -> Result<Page<RunSummary>
 
 pub async fn run(agent: &Agent, id: Uuid) -> Result<RunSummary> {
     deliver(agent).await?;
-    let found = guard::run(&agent.guard, id).await?;
-    found.ok_or_else(|| Problem::new(Cause::RunNotFound).with(Fact::Run, id))
+    guard::run(&agent.guard, id)
+        .await?
+        .ok_or_else(|| no_such_run(id))
 }
 
-/// Counts for each stretch of `bucket_seconds` in which something happened.
-pub async fn activity(
-    agent: &Agent,
-    run_id: Option<Uuid>,
-    since: Timestamp,
-    bucket_seconds: i32,
-) -> Result<Vec<Bucket>> {
+pub async fn run_intent(agent: &Agent, id: Uuid) -> Result<Option<String>> {
     deliver(agent).await?;
-    guard::activity(&agent.guard, run_id, since, bucket_seconds.max(1)).await
+    let found = guard::run_intent(&agent.guard, id).await?;
+    Ok(found.ok_or_else(|| no_such_run(id))?.intent)
+}
+
+/// Counts for each stretch of `bucket_seconds`, taken as whole minutes, in which something happened.
+pub async fn activity(agent: &Agent, since: Timestamp, bucket_seconds: i32) -> Result<Vec<Bucket>> {
+    deliver(agent).await?;
+    guard::activity(&agent.guard, since, bucket_seconds).await
 }
 
 fn slice(paging: Paging) -> guard::Slice {

@@ -17,7 +17,7 @@ mod versions;
 use std::path::{Path, PathBuf};
 
 pub use delivery::{close, deliver};
-pub use history::{Filter, ListRuns, activity, changes, list_runs, run, run_history};
+pub use history::{Filter, ListRuns, activity, changes, list_runs, run, run_history, run_intent};
 pub use read::Read;
 pub use refusal::{Refusal, record_refusal};
 pub use runs::{Run, StartRun, join_run, no_run, open_run, shared_run, start_run};

@@ -104,8 +104,11 @@ pub async fn join_run(agent: &Agent, id: Uuid) -> Result<Arc<Run>> {
     }
     deliver(agent).await?;
     let backlog = guard::run_backlog(&agent.guard, id).await?;
-    let unknown = || Problem::new(Cause::RunNotFound).with(Fact::Run, id);
-    Ok(runs.remember(id, backlog.ok_or_else(unknown)?))
+    Ok(runs.remember(id, backlog.ok_or_else(|| no_such_run(id))?))
+}
+
+pub(super) fn no_such_run(id: Uuid) -> Problem {
+    Problem::new(Cause::RunNotFound).with(Fact::Run, id)
 }
 
 fn new_start(intent: Option<&str>, task_id: Option<Uuid>) -> RunStart {

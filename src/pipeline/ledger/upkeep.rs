@@ -17,12 +17,14 @@ const GATHERING: Duration = Duration::from_millis(100);
 const IDLE_DELIVERY: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_secs(1);
 const SEALING: Duration = Duration::from_mins(1);
+const TALLYING: Duration = Duration::from_mins(1);
 const PRUNING: Duration = Duration::from_hours(1);
 
 pub fn start_upkeep(agent: &Arc<Agent>) {
     let appended = Arc::clone(&agent.ledger.courier.appended);
     tokio::spawn(keep_delivering(Arc::downgrade(agent), appended));
     tokio::spawn(keep_sealing(Arc::downgrade(agent)));
+    tokio::spawn(keep_tallying(Arc::downgrade(agent)));
     tokio::spawn(keep_pruning(Arc::downgrade(agent)));
 }
 
@@ -52,6 +54,16 @@ async fn keep_sealing(agent: Weak<Agent>) {
         }
         drop(agent);
         sleep(SEALING).await;
+    }
+}
+
+async fn keep_tallying(agent: Weak<Agent>) {
+    while let Some(agent) = agent.upgrade() {
+        if let Err(problem) = guard::tally(&agent.guard).await {
+            tracing::debug!(agent = agent.name, %problem, "the ledger was not tallied");
+        }
+        drop(agent);
+        sleep(TALLYING).await;
     }
 }
 

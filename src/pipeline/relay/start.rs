@@ -71,9 +71,7 @@ pub async fn open(
 }
 
 async fn settings_of_run(agent: &Agent, run: &str) -> Result<Vec<(String, String)>> {
-    let intent = ledger::run(agent, argument::id("the run in the user name", run)?)
-        .await?
-        .intent;
+    let intent = ledger::run_intent(agent, argument::id("the run in the user name", run)?).await?;
     let settings = [
         ("basalt.run", Some(run.to_owned())),
         ("basalt.intent", intent),
