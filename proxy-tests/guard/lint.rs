@@ -40,3 +40,23 @@ fn every_sql_function_compiles() {
     ));
     assert!(checked.len() > 50);
 }
+
+#[test]
+fn indexed_text_has_one_collation() {
+    let strays = Guarded::crm().admin.rows(
+        "select i.indexrelid::regclass from pg_index i join pg_class c on c.oid = i.indrelid, unnest(i.indcollation) used
+         where c.relnamespace = 'basalt_guard'::regnamespace and used not in (0, '\"C\"'::regcollation)",
+    );
+    assert_eq!(strays, [""; 0]);
+}
+
+/// Row images that were written under different settings would not compare equal.
+#[test]
+fn functions_that_pin_the_form_of_values_agree() {
+    let strays = Guarded::crm().admin.rows(&format!(
+        "select p.oid::regproc from pg_proc p, pg_proc model
+         where {OURS} and model.oid = 'basalt.exact_text'::regproc
+           and p.proconfig::text like '%extra_float_digits%' and not p.proconfig @> model.proconfig"
+    ));
+    assert_eq!(strays, [""; 0]);
+}

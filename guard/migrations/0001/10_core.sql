@@ -15,7 +15,9 @@ create table basalt_guard.install (
 insert into basalt_guard.install default values;
 
 create table basalt_guard.agents (
-  name text primary key,
+  -- Text in an index is of collation "C" throughout. A function that is given a row's key takes that collation
+  -- for all of its parameters, and could then use no index of another.
+  name text collate "C" primary key,
   role_name name not null unique,
   hold_over integer not null default 10 check (hold_over >= 0),
   refuse_over integer not null default 50 check (refuse_over >= 0),
@@ -35,7 +37,7 @@ create table basalt_guard.agents (
 
 -- From `lapses_at` on, an agent's first `spent` unapproved rows no longer count against its budget.
 create table basalt_guard.budget_marks (
-  agent text not null,
+  agent text collate "C" not null,
   spent bigint not null,
   lapses_at timestamptz not null
 );
@@ -53,7 +55,7 @@ create index guarded_tables_by_relation on basalt_guard.guarded_tables (relation
 
 -- A null threshold is the agent's own.
 create table basalt_guard.table_policies (
-  agent text not null references basalt_guard.agents on delete cascade,
+  agent text collate "C" not null references basalt_guard.agents on delete cascade,
   table_id integer not null references basalt_guard.guarded_tables on delete cascade,
   always_hold boolean not null default false,
   never_delete boolean not null default false,
@@ -93,7 +95,7 @@ create table basalt_guard.changes (
   at timestamptz not null default clock_timestamp(),
   -- False when the statement did not come through an engine.
   stamped boolean not null default true,
-  agent text not null,
+  agent text collate "C" not null,
   op text not null,
   status text not null default 'APPLIED',
   intent text,

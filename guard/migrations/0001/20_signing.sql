@@ -36,8 +36,8 @@ create index signatures_latest on basalt_guard.signatures (key_id, received_at);
 -- Everything that a person is asked to sign. A hold, an undo or an allowance has its request's id.
 create table basalt_guard.requests (
   id uuid primary key,
-  purpose text not null check (purpose in ('HOLD', 'UNDO', 'ALLOWANCE', 'SIGN_IN')),
-  agent text not null,
+  purpose text collate "C" not null check (purpose in ('HOLD', 'UNDO', 'ALLOWANCE', 'SIGN_IN')),
+  agent text collate "C" not null,
   subject_hash bytea not null,
   digest bytea not null,
   created_at timestamptz not null default clock_timestamp(),

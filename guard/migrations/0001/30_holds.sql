@@ -1,15 +1,15 @@
 -- A write that waits for a person. Its intent and statement are in `changes`, under the same id.
 create table basalt_guard.holds (
   id uuid primary key references basalt_guard.requests on delete cascade,
-  agent text not null,
+  agent text collate "C" not null,
   run_id uuid not null,
   rows integer not null,
   -- The signed effect, as the gate wrote it. Pruning removes its `lines`.
   effect jsonb not null,
-  effect_digest text not null,
+  effect_digest text collate "C" not null,
   -- The engine's: how to apply the write, and how to know it when it is sent again.
   method text not null check (method in ('RERUN', 'REPLAY')),
-  write_key text,
+  write_key text collate "C",
   engine jsonb,
   -- The first change that applied it.
   change_id uuid,
@@ -24,7 +24,7 @@ create index holds_by_effect on basalt_guard.holds (agent, effect_digest) where 
 -- Lets one run change up to `max_rows` rows of the named tables with no further approval.
 create table basalt_guard.allowances (
   id uuid primary key references basalt_guard.requests on delete cascade,
-  agent text not null,
+  agent text collate "C" not null,
   run_id uuid not null,
   intent text not null,
   table_ids integer[] not null,

@@ -1,6 +1,6 @@
 -- A run that only a direct connection used has no row here, and is its own task.
 create table basalt_guard.runs (
-  agent text not null,
+  agent text collate "C" not null,
   id uuid not null,
   task_id uuid not null,
   intent text check (length(intent) <= 500),
@@ -11,7 +11,7 @@ create index runs_by_task on basalt_guard.runs (task_id);
 
 -- How far each segment of an engine's spool has been delivered.
 create table basalt_guard.spool_segments (
-  agent text not null,
+  agent text collate "C" not null,
   id uuid not null,
   delivered_bytes bigint not null default 0,
   created_at timestamptz not null default now(),
@@ -21,7 +21,7 @@ create table basalt_guard.spool_segments (
 -- The reads of one run within one second; a row for each read would cost more than the read.
 -- Each line is a JSON array: id, rows, milliseconds, statement, parameters, tables.
 create table basalt_guard.read_packs (
-  agent text not null,
+  agent text collate "C" not null,
   -- The nil id for reads that named no run.
   run_id uuid not null,
   first_id uuid not null,
@@ -46,7 +46,7 @@ create index table_mentions_by_id on basalt_guard.table_mentions (id);
 
 -- A streamed read is recorded before its first row leaves, so its totals come later.
 create table basalt_guard.read_ends (
-  agent text not null,
+  agent text collate "C" not null,
   id uuid not null,
   rows bigint not null check (rows >= 0),
   duration_ms bigint not null check (duration_ms >= 0),
@@ -55,7 +55,7 @@ create table basalt_guard.read_ends (
 
 -- Row versions as runs read them, newest first, each as: tab, table oid, key as JSON, =, xmin, ;
 create table basalt_guard.version_batches (
-  agent text not null,
+  agent text collate "C" not null,
   run_id uuid not null,
   seq bigint generated always as identity,
   versions text not null,
@@ -64,7 +64,7 @@ create table basalt_guard.version_batches (
 
 -- The same, one to a row, for runs that write and have read much.
 create table basalt_guard.version_index (
-  agent text not null,
+  agent text collate "C" not null,
   run_id uuid not null,
   row_hash bigint not null,
   seq bigint not null,
@@ -83,7 +83,7 @@ end $$;
 
 -- A hash chain over each agent's records, built behind the writers.
 create table basalt_guard.seals (
-  agent text not null,
+  agent text collate "C" not null,
   number bigint not null,
   sealed_at timestamptz not null,
   -- The next seal takes the records that this snapshot could not see.
@@ -150,7 +150,7 @@ create type basalt_guard.span as (since timestamptz, until timestamptz, low uuid
 
 -- Row values of an agent's changes up to this id have been pruned.
 create table basalt_guard.pruned_to (
-  agent text primary key,
+  agent text collate "C" primary key,
   change_id uuid not null
 );
 

@@ -1,7 +1,7 @@
 -- An undo that was prepared for signing. Its plan may be narrowed until then, and never after.
 create table basalt_guard.reverts (
   id uuid primary key references basalt_guard.requests on delete cascade,
-  agent text not null,
+  agent text collate "C" not null,
   intent text not null,
   scope text not null check (scope in ('CHANGE', 'RUN', 'TASK')),
   scope_id uuid not null,

@@ -15,7 +15,7 @@ create table basalt_guard.loaded_functions (
 
 -- Choices that a later `basalt init` keeps, and that Postgres's privileges do not show.
 create table basalt_guard.init_choices (
-  agent text primary key,
+  agent text collate "C" primary key,
   -- Give the agent a row-level security policy on each of its tables.
   all_rows boolean not null,
   -- Columns that look like secrets and that the admin chose to show, as schema.table.column.
@@ -25,6 +25,6 @@ create table basalt_guard.init_choices (
 -- Setup codes that have been used. Each works once.
 create table basalt_guard.setups (
   id uuid primary key,
-  agent text not null,
+  agent text collate "C" not null,
   used_at timestamptz not null default now()
 );
