@@ -232,3 +232,34 @@ fn an_edit_that_commits_while_the_undo_waits_for_the_row_wins() {
         ["Pet", "Mine", "Pet"]
     );
 }
+
+#[test]
+fn a_policy_that_is_forced_on_the_guards_owner_keeps_only_its_tables_rows() {
+    for (policy, sql_state) in [
+        ("false", "42501"),
+        ("tenant = current_setting('app.tenant')", "42704"),
+    ] {
+        let mut scene = Scene::new(
+            "create table cases (id int primary key, tenant text, note text);
+             create table spare (id int primary key);
+             insert into cases values (1, 'a')",
+        );
+        let run = scene.run(&[
+            "update cases set note = 'x'",
+            "insert into spare values (1)",
+        ]);
+        scene.app.run(&format!(
+            "alter table cases enable row level security, force row level security;
+             create policy tenants on cases using ({policy})"
+        ));
+
+        let preview = scene.preview(&run);
+
+        let line = &super::items(&preview)[0];
+        assert_eq!(
+            [&line["conflict"], &line["sqlState"]],
+            ["CONSTRAINT", sql_state]
+        );
+        assert_eq!(scene.undo(&run)["rows"], 1);
+    }
+}

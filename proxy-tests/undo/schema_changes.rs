@@ -88,6 +88,27 @@ fn values_follow_a_renamed_type() {
 }
 
 #[test]
+fn a_key_that_no_longer_fits_its_type_does_not_stop_other_tables() {
+    for write in ["update diary set note = 'x'", "delete from diary"] {
+        let mut scene = Scene::new(&format!(
+            "{PEOPLE} create type mood as enum ('glad');
+             create table diary (mood mood primary key, note text);
+             insert into diary values ('glad')"
+        ));
+        let run = scene.run(&[write, "insert into spare values (1)"]);
+        scene
+            .app
+            .run("alter type mood rename value 'glad' to 'happy'");
+
+        assert_eq!(
+            scene.skips(&run),
+            [r#"public.diary {"mood":"glad"} CONSTRAINT"#]
+        );
+        assert_eq!(scene.undo(&run)["rows"], 1);
+    }
+}
+
+#[test]
 fn a_new_column_with_an_old_name_gets_no_old_values() {
     let (mut scene, run) =
         after_migration("alter table people drop column first; alter table people add first text");

@@ -9,17 +9,16 @@ language sql stable as $$
       basalt_guard.pick(basalt_guard.shape_map(old.id, shape.id)::text[], shape.key_positions))
 $$;
 
--- One table's lines, without their numbers. Only a row that is not exactly as the agent left it
--- is judged alone; the rest are settled set-wise.
-create or replace function basalt_guard.undo_table_lines(
-  table_id integer, changes uuid[], undone int8multirange, own_columns boolean
+-- One table's lines, without their numbers. `rows_sql` gives its folded rows, each with its `live` image. Only a row
+-- that is not exactly as the agent left it is judged alone; the rest are settled set-wise.
+create or replace function basalt_guard.undo_lines_from(
+  rows_sql text, table_id integer, changes uuid[], undone int8multirange, own_columns boolean,
+  shape basalt_guard.shapes, same_key_shapes integer[]
 ) returns setof basalt_guard.revert_lines language plpgsql as $$
-declare
-  shape constant basalt_guard.shapes := basalt_guard.current_shape(table_id);
 begin
   return query execute format($sql$
     with found as materialized (
-      select *, unbroken and not undone and not pruned and shape_ids = array[$8, $8]
+      select *, unbroken and not undone and not pruned and shape_ids = array[$8, $8] and shape_ids <@ $6
         and live is not distinct from after plain
       from (%s offset 0) r
     )
@@ -33,13 +32,33 @@ begin
       (first_key, last_key, before, after, shape_ids, unbroken, undone, pruned, concealed, cascaded, by_trigger,
         only_by_trigger, change_ids, seqs), live, $1, $5, $6, $7, $4) line
     where line.op is not null
-    $sql$, case
-      when shape.id is null then 'select r.*, null::text[] live from basalt_guard.undo_rows($1, $2, $3, false) r'
+    $sql$, rows_sql)
+  using table_id, changes, undone, own_columns, shape, same_key_shapes, basalt_guard.undo_automatic_places(shape), shape.id;
+end
+$$;
+
+-- A table whose rows cannot be looked up keeps them, and does not stop the undo of the others: an old key
+-- may no longer fit its type, or a policy that is forced on the guard's owner may fail.
+create or replace function basalt_guard.undo_table_lines(
+  table_id integer, changes uuid[], undone int8multirange, own_columns boolean
+) returns setof basalt_guard.revert_lines language plpgsql as $$
+declare
+  shape constant basalt_guard.shapes := basalt_guard.current_shape(table_id);
+  unseen constant text := 'select r.*, null::text[] live from basalt_guard.undo_rows($1, $2, $3, false) r';
+  line basalt_guard.revert_lines;
+begin
+  return query select * from basalt_guard.undo_lines_from(case
+      when shape.id is null then unseen
       when shape.key_positions = '{}' then 'select (r.folded).*, r.live from basalt_guard.undo_keyless_rows($5, $2, $3, $6) r'
       else format('select r.*, case when r.shape_ids <@ $6 then (%s) end live from basalt_guard.undo_rows($1, $2, $3, false) r',
-        basalt_guard.live_image_sql(shape, 'r.last_key')) end)
-  using table_id, changes, undone, own_columns, shape,
-    basalt_guard.undo_same_key_shapes(shape), basalt_guard.undo_automatic_places(shape), shape.id;
+        basalt_guard.live_image_sql(shape, 'r.last_key')) end,
+    table_id, changes, undone, own_columns, shape, basalt_guard.undo_same_key_shapes(shape));
+exception when data_exception or undefined_object or insufficient_privilege or plpgsql_error then
+  for line in select * from basalt_guard.undo_lines_from(unseen, table_id, changes, undone, false, shape, '{}') loop
+    line.conflict := 'CONSTRAINT';
+    line.sql_state := sqlstate;
+    return next line;
+  end loop;
 end
 $$;
 
@@ -73,7 +92,8 @@ declare
 begin
   with tables as materialized (
     select t.*, basalt_guard.undo_depth(basalt_guard.relation_of(t.table_id)) depth,
-      coalesce(revert.narrowing -> 'keepTables' ? basalt_guard.table_name(t.table_id), false) kept
+      coalesce(revert.narrowing -> 'keepTables' ? basalt_guard.table_name(t.table_id), false) kept,
+      row_security_active(basalt_guard.relation_of(t.table_id)) filtered
     from basalt_guard.undo_tables(changes) t
     where revert.table_filter is null or t.table_id = any (revert.table_filter)
   )
@@ -85,9 +105,12 @@ begin
       case when l.op = 'DELETE' then -l.seqs[1] else l.seqs[1] end),
     l.table_id, l.shape_id, l.op, l.key, l.target_key, l.live, l.target, l.own_places, l.changed_places,
     l.own_columns_possible, l.cascaded, l.by_trigger, l.only_by_trigger, l.concealed, l.change_ids, l.seqs,
-    coalesce(l.conflict, case when t.kept then 'KEPT' end), null
+    case when hidden then 'CONSTRAINT' else coalesce(l.conflict, case when t.kept then 'KEPT' end) end,
+    case when hidden then '42501' else l.sql_state end
   from tables t,
-    basalt_guard.undo_table_lines(t.table_id, t.change_ids, undone, revert.narrowing @> '{"ownColumns": true}') l;
+    basalt_guard.undo_table_lines(t.table_id, t.change_ids, undone, revert.narrowing @> '{"ownColumns": true}') l,
+    -- Under a policy that is forced on the guard's owner, a row that is not seen may still be there.
+    lateral (select t.filtered and l.conflict = 'ROW_GONE') seeming (hidden);
   get diagnostics inserted = row_count;
   return inserted;
 end
@@ -159,6 +182,9 @@ begin
       $sql$, basalt_guard.live_image_sql(shape, 'l.target_key'))
     using revert.id, lines, shape.id, shape.key_positions, revert.restored;
   end loop;
+exception when data_exception or undefined_object or insufficient_privilege or plpgsql_error then
+  -- As in undo_table_lines. Writing the lines will say which cannot return.
+  return;
 end
 $$;
 
