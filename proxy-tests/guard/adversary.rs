@@ -304,8 +304,10 @@ fn check_ledger_equals_witness(guard: &mut Guarded) {
     let witnessed =
         format!("select xact, name, op, before, after from witness where who = '{role}'");
     let recorded = format!(
-        "select {XACT}, basalt_guard.table_name(r.table_id), r.op, basalt_guard.show_row(r.shape_id, r.before), basalt_guard.show_row(r.shape_id, r.after)
+        "select {XACT}, basalt_guard.table_name(r.table_id), r.op,
+           basalt_guard.show_cells(s.columns, s.base_types, r.before), basalt_guard.show_cells(s.columns, s.base_types, r.after)
          from basalt_guard.row_changes r join basalt_guard.changes c on c.id = r.change_id
+         join basalt_guard.shapes s on s.id = r.shape_id
          where c.status = 'APPLIED' and c.op <> 'REVERT' and btrim(c.intent) <> '' and c.action_id = r.action_id"
     );
     assert_eq!(

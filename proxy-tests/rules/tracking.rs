@@ -33,6 +33,7 @@ fn rows_are_tracked_through_joins_subqueries_and_cursors() {
         "select distinct on (owner_id) name from pets order by owner_id, id",
         "select name, count(*) over () from pets",
         "select *, (select count(*) from owners o where o.id = p.owner_id), (select max(id) from owners) from pets p",
+        "select name, (select string_agg(value, ',') from jsonb_each_text(doc)) from pets",
         "select * from owners left join pets using (id)",
         "select * from (select name from pets limit 9) s",
         "select s.*, 1 from (select * from pets) s",
@@ -127,4 +128,21 @@ fn a_row_read_through_its_parent_is_tracked_in_its_own_table() {
     stack
         .wire()
         .run("select name from animals; /* intent: test */ update animals set name = name");
+}
+
+#[test]
+fn a_table_is_tracked_when_the_agent_can_change_it_only_through_another() {
+    let schema = format!(
+        "{PETS} create view young as select * from pets where age < 5;
+         create table animals (id int primary key, name text);
+         create table dogs (primary key (id)) inherits (animals);
+         insert into dogs values (1, 'Rex');"
+    );
+    let stack = Stack::serving(&schema, "--write young,animals --read pets,dogs");
+    for (read, edit) in [
+        ("select name from pets", "update young set age = age"),
+        ("select name from dogs", "update animals set name = name"),
+    ] {
+        assert!(is_stale_after(&stack, read, edit), "{read}");
+    }
 }

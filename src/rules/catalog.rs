@@ -31,6 +31,9 @@ pub struct Policy {
     allowed_functions: HashSet<String>,
     /// The relations whose changes the guard would record.
     guarded: HashSet<u32>,
+    /// The tables behind the views and inheritance parents that the role may write to.
+    #[serde(default)]
+    written_through: HashSet<u32>,
 }
 
 impl Policy {
@@ -39,6 +42,7 @@ impl Policy {
         Self {
             allowed_functions: functions.into_iter().collect(),
             guarded: HashSet::default(),
+            written_through: HashSet::default(),
         }
     }
 }
@@ -61,8 +65,10 @@ pub struct Relation {
     /// Which of `SELECT`, `INSERT`, `UPDATE` and `DELETE` the role may run on it.
     privileges: Vec<String>,
     pub row_security: bool,
-    /// Whether the role can change its rows and read their `xmin`.
+    /// Whether it is a table whose `xmin` the role can read.
     pub(super) versioned: bool,
+    /// Whether the role can update or delete its rows, by any name.
+    pub(super) changeable: bool,
     /// Whether reading it also reads tables that inherit from it, partitions aside.
     pub(super) has_heirs: bool,
     #[serde(skip)]
@@ -122,6 +128,7 @@ impl Catalog {
         let mut by_name = HashMap::<_, Vec<_>>::default();
         for mut relation in contents.relations {
             relation.guarded = policy.guarded.contains(&relation.oid);
+            relation.changeable |= policy.written_through.contains(&relation.oid);
             let relation = Arc::new(relation);
             by_name
                 .entry(relation.name.clone())

@@ -169,7 +169,7 @@ impl<'p, 'a> Planner<'p, 'a> {
         qualifier: &str,
     ) -> Option<(Tracked, Vec<String>)> {
         let columns = &self.walk.sources[source].columns;
-        if !table.versioned
+        if !(table.versioned && table.changeable)
             || table.key.is_empty()
             || ["xmin", "tableoid"]
                 .iter()

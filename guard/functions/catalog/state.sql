@@ -77,7 +77,12 @@ language sql security definer set search_path = pg_catalog, pg_temp set jit = of
         when c.relkind = 'f' or not basalt_guard.may_change(agent.role_name, c.oid, c.relkind, c.relpersistence, c.relnamespace) then false
         when c.relkind = 'v' then basalt_guard.is_guarded(c.oid)
         else coalesce(pg_partition_root(c.oid)::oid, c.oid) not in (table exposed)
-      end))
+      end),
+    'writtenThrough', array(
+      select basalt_guard.tables_behind(array(
+        select c.oid from pg_class c
+        where case when c.relkind = 'v' or c.relkind = 'r' and c.relhassubclass
+          then basalt_guard.may_change(agent.role_name, c.oid, c.relkind, c.relpersistence, c.relnamespace) end), false)::bigint))
   from agent
 $$;
 

@@ -111,18 +111,6 @@ begin
 end
 $$;
 
--- Null when the reader may see none of it.
-create or replace function basalt_guard.show_row(
-  shape_id integer, image text[], concealed boolean default false, reader name default session_user
-) returns jsonb language plpgsql stable set search_path = pg_catalog, pg_temp as $$
-declare
-  visible constant basalt_guard.shapes :=
-    case when image is not null and concealed is not true then basalt_guard.visible_shape(shape_id, reader) end;
-begin
-  return basalt_guard.show_cells(visible.columns, visible.base_types, image);
-end
-$$;
-
 -- Null unless the reader may see the whole key.
 create or replace function basalt_guard.show_key(
   shape_id integer, key text[], concealed boolean default false, reader name default session_user

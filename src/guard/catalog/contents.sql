@@ -79,8 +79,8 @@ select pg_catalog.json_build_object(
       'rowSecurity', r.relrowsecurity and pg_catalog.row_security_active(r.oid),
       'hasHeirs', r.relkind = 'r' and r.relhassubclass
         and coalesce(pg_catalog.has_column_privilege(r.oid, -6::smallint /* tableoid */, 'select'), false),
+      'changeable', (r.privileges || coalesce(root.privileges, '{}')) && '{UPDATE,DELETE}',
       'versioned', r.relkind in ('r', 'p')
-        and (r.privileges || coalesce(root.privileges, '{}')) && '{UPDATE,DELETE}'
         and coalesce(pg_catalog.has_column_privilege(r.oid, -2::smallint /* xmin */, 'select'), false))
     from relations r
     left join relations root on root.oid = r.root

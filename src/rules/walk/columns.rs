@@ -34,9 +34,18 @@ impl<'a> Walk<'a> {
         match self.qualifier(&[name])? {
             Some(source) if is_column => self.seal(source),
             Some(source) => self.whole_row(source)?,
+            // No outer query has it, so it is a column of a function in this one, or an error.
+            None if !is_column && self.knows_outer_columns() => self.level().references += 1,
             None => {}
         }
         Ok(())
+    }
+
+    fn knows_outer_columns(&self) -> bool {
+        let outer = self.levels.iter().rev().skip(1);
+        outer
+            .flat_map(|level| &level.sources)
+            .all(|source| self.sources[*source].columns.all_named())
     }
 
     fn find_column(&mut self, name: &str) -> Result<bool, Problem> {
