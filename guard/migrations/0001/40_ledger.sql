@@ -35,7 +35,7 @@ create index read_packs_by_run on basalt_guard.read_packs (agent, run_id, last_i
 -- The reads, holds and refusals that concern a table, under each name by which a search may ask for it.
 -- Applied writes are found by their rows.
 create table basalt_guard.table_mentions (
-  agent text not null,
+  agent text collate "C" not null,
   name text collate "C" not null,
   -- Whether `id` is the last of a pack of reads, or that of a change.
   packed boolean not null,
@@ -109,7 +109,7 @@ create index changes_not_applied on basalt_guard.changes (agent, id) where statu
 
 -- What a run did in one minute, going by the time in its records' ids.
 create table basalt_guard.run_tallies (
-  agent text not null,
+  agent text collate "C" not null,
   run_id uuid not null,
   minute timestamptz not null,
   reads bigint not null,
@@ -128,7 +128,7 @@ create index run_tallies_by_minute on basalt_guard.run_tallies (minute);
 
 -- The same for all of an agent's runs. Here an undo is a write.
 create table basalt_guard.agent_tallies (
-  agent text not null,
+  agent text collate "C" not null,
   minute timestamptz not null,
   reads bigint not null,
   writes bigint not null,
@@ -139,7 +139,7 @@ create table basalt_guard.agent_tallies (
 
 -- The tallies cover the records from before `minute` that the snapshot could see.
 create table basalt_guard.tallied_to (
-  agent text primary key,
+  agent text collate "C" primary key,
   minute timestamptz not null,
   snapshot pg_snapshot not null,
   cluster_id bigint not null
