@@ -211,3 +211,16 @@ fn one_disabled_trigger_among_many_partitions_stops_a_cascade() {
     assert_has(&refusal.message, "would reach public.events");
     assert_eq!(recorded_rows(&stack), "4");
 }
+
+#[test]
+fn row_security_that_would_bind_an_undo_is_pointed_out() {
+    let stack = Stack::new(
+        "create table notes (id int primary key); alter table notes enable row level security",
+    );
+    let warning = "undo cannot restore";
+    assert!(!stack.init("--write notes").text().contains(warning));
+    stack
+        .admin()
+        .run("alter table notes force row level security");
+    assert_has(&stack.init("--write notes").text(), warning);
+}

@@ -248,3 +248,37 @@ fn a_large_schema_stays_short_and_paged() {
         );
     }
 }
+
+#[test]
+fn a_large_schema_is_listed_whole_and_one_table_is_described_as_it_is_now() {
+    let mut stack = Stack::new("create table notes (id int primary key)");
+    let mut admin = stack.admin();
+    admin.run("do $$ begin for n in 1..1001 loop execute format('create view v%s as select 1 as one', n); end loop; end $$");
+    stack.init("--write notes --read public.*");
+    stack.serve();
+    let mut mcp = stack.mcp();
+    let (mut names, mut arguments) = (std::collections::BTreeSet::new(), json!({"limit": 100}));
+    loop {
+        let mut page = mcp.call("describe", arguments.clone());
+        let tables = page["tables"].as_array().unwrap().iter();
+        names.extend(tables.map(|table| table["resource"].to_string()));
+        arguments["cursor"] = page["nextCursor"].take();
+        if arguments["cursor"].is_null() {
+            break;
+        }
+    }
+    assert_eq!(names.len(), 1002);
+
+    admin.run("comment on table notes is 'Fresh'; alter table notes disable trigger user");
+    assert_eq!(
+        mcp.call("describe", json!({"query": "fresh"}))["items"][0]["comment"],
+        "Fresh"
+    );
+    assert_eq!(
+        mcp.call("describe", json!({"resource": "notes"}))["allowed"],
+        json!(["SELECT"])
+    );
+    crate::harness::wait_until("the listing to follow", || {
+        mcp.call("describe", json!({}))["counts"]["writable"] == 0
+    });
+}

@@ -238,3 +238,18 @@ fn reads_holds_and_refusals_are_found_by_every_spelling_of_their_table() {
         assert_eq!(found(&format!("--status {status}")), count, "{status}");
     }
 }
+
+#[test]
+fn a_large_hold_shows_its_first_rows_and_exports_all() {
+    let stack = Stack::serving(crate::harness::CRM, "--write leads --refuse-over 200");
+    let mut mcp = stack.mcp();
+    let run = mcp.start_run("Clear");
+    try_write(&mut mcp, &run, "delete from leads").unwrap_err();
+    let (shown, exported) = (history(&mut mcp, &run), stack.cli("log --json").ok().json());
+    let sizes = |record: &serde_json::Value| {
+        let lines = record["rowChanges"].as_array().unwrap().len();
+        json!([record["rows"], lines, record["rowChangesTruncated"]])
+    };
+    assert_eq!(sizes(&shown[0]), json!([120, 100, true]));
+    assert_eq!(sizes(&exported[0]), json!([120, 120, null]));
+}

@@ -142,3 +142,10 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
       where p.polrelid = c.oid and p.polpermissive and p.polcmd in ('r', '*')
         and p.polroles && array[0::oid, (select oid from pg_roles where rolname = role_name)])
 $$;
+
+-- Tables that the role can change and on which row-level security binds the caller too, as it will an undo.
+create or replace function basalt_guard.hidden_from_undo(role_name name) returns jsonb
+language sql stable set search_path = pg_catalog, pg_temp as $$
+  select coalesce(jsonb_agg(relid::regclass::text order by relid::regclass::text), '[]')
+  from basalt_guard.changeable_tables(role_name) relid where row_security_active(relid)
+$$;

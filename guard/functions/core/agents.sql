@@ -64,7 +64,7 @@ $$;
 -- A null argument keeps what is there. A negative threshold goes back to the agent's own.
 create or replace function basalt_guard.set_table_policy(
   agent text, relation regclass, always_hold boolean, never_delete boolean, hold_over integer, refuse_over integer
-) returns void language plpgsql set search_path = pg_catalog, pg_temp as $$
+) returns void language plpgsql set search_path = pg_catalog, pg_temp set enable_seqscan = off set jit = off as $$
 #variable_conflict use_variable
 declare
   guarded constant integer := basalt_guard.require_table_id(relation);
@@ -76,12 +76,15 @@ begin
     hold_over = case when hold_over < 0 then null else coalesce(hold_over, p.hold_over) end,
     refuse_over = case when refuse_over < 0 then null else coalesce(refuse_over, p.refuse_over) end
   where p.agent = agent and p.table_id = guarded;
-  -- A new version of the agent's row is also what require_fresh_policy notices.
-  update basalt_guard.agents a set has_table_policies = true where a.name = agent;
+  -- A new version of the agent's row is also what require_fresh_policy notices. One is enough for a
+  -- transaction, which would otherwise step over thousands of them.
+  update basalt_guard.agents a set has_table_policies = true
+  where a.name = agent and not (a.has_table_policies and a.xmin = pg_current_xact_id()::xid);
 end
 $$;
 
-create or replace function basalt.policy() returns jsonb
+-- With `relations`, it lists the policies of those tables only.
+create or replace function basalt.policy(relations oid[] default null) returns jsonb
 language sql security definer set search_path = pg_catalog, pg_temp as $$
   select jsonb_build_object(
     'agent', a.name, 'installId', basalt_guard.install_id(), 'paused', a.paused_at is not null,
@@ -94,6 +97,7 @@ language sql security definer set search_path = pg_catalog, pg_temp as $$
         'alwaysHold', p.always_hold, 'neverDelete', p.never_delete,
         'holdOver', p.hold_over, 'refuseOver', p.refuse_over) order by p.table_id), '[]')
       from basalt_guard.table_policies p, basalt_guard.relation_of(p.table_id) relation
-      where p.agent = a.name and relation is not null))
+      where p.agent = a.name and relation is not null and (relations is null or p.table_id in (
+        select g.id from basalt_guard.guarded_tables g where g.relation = any (relations::regclass[])))))
   from basalt_guard.agents a where a.name = (select basalt_guard.current_agent())
 $$;

@@ -127,6 +127,7 @@ $$;
 create or replace function basalt_guard.show_change(change basalt_guard.changes, table_ids integer[], key text[], all_rows boolean)
 returns jsonb language plpgsql as $$
 declare
+  max_rows constant integer := case when not coalesce(all_rows, false) then 100 end;
   shown constant jsonb := jsonb_build_object(
     'changeId', change.id, 'at', basalt_guard.json_time(change.at),
     'actor', basalt_guard.show_actor(change.agent, change.run_id, case change.op when 'REVERT' then 'PERSON' else 'AGENT' end),
@@ -139,17 +140,16 @@ declare
     'rowChanges', '[]'::jsonb);
 begin
   return shown || case change.status
-    when 'APPLIED' then basalt_guard.show_applied(change, table_ids, key, all_rows)
-    when 'APPROVAL_PENDING' then basalt_guard.show_held(change.id)
+    when 'APPLIED' then basalt_guard.show_applied(change, table_ids, key, max_rows)
+    when 'APPROVAL_PENDING' then basalt_guard.show_held(change.id, max_rows)
     else '{}'
   end;
 end $$;
 
-create or replace function basalt_guard.show_applied(change basalt_guard.changes, table_ids integer[], key text[], all_rows boolean)
+create or replace function basalt_guard.show_applied(change basalt_guard.changes, table_ids integer[], key text[], max_rows integer)
 returns jsonb language plpgsql as $$
 #variable_conflict use_variable
 declare
-  max_rows constant integer := case when not coalesce(all_rows, false) then 100 end;
   request constant uuid := coalesce(change.approval_id, change.allowance_id, change.revert_id);
   undone_by constant uuid := basalt_guard.reverted_by(change.id);
 begin
@@ -173,16 +173,26 @@ begin
 end $$;
 
 -- The record of a hold stays when the write is applied, and then points to the record of that.
-create or replace function basalt_guard.show_held(id uuid) returns jsonb
+create or replace function basalt_guard.show_held(id uuid, max_rows integer) returns jsonb
 language plpgsql as $$
 declare
-  hold constant jsonb := (select basalt_guard.show_hold(h, true) from basalt_guard.holds h where h.id = show_held.id);
+  stored basalt_guard.holds;
+  truncated boolean;
+  hold jsonb;
 begin
-  if hold is null then
+  select * into stored from basalt_guard.holds h where h.id = show_held.id;
+  if not found then
     return '{"status": "APPROVAL_EXPIRED"}'::jsonb;
   end if;
+  truncated := coalesce(jsonb_array_length(stored.effect -> 'lines') > max_rows, false);
+  if truncated then
+    stored.effect := jsonb_set(stored.effect, '{lines}',
+      jsonb_path_query_array(stored.effect, '$.lines[0 to $last]', jsonb_build_object('last', max_rows - 1)));
+  end if;
+  hold := basalt_guard.show_hold(stored, true);
   return jsonb_build_object(
-    'rows', hold -> 'rows', 'cascadedRows', hold -> 'cascadedRows', 'rowChanges', hold -> 'lines', 'appliedAs', hold -> 'changeId')
+    'rows', hold -> 'rows', 'cascadedRows', hold -> 'cascadedRows', 'appliedAs', hold -> 'changeId',
+    'rowChanges', hold -> 'lines', 'rowChangesTruncated', truncated)
   || case hold ->> 'status'
     when 'EXPIRED' then '{"status": "APPROVAL_EXPIRED"}'
     when 'REJECTED' then jsonb_build_object('status', 'REFUSED', 'reason', jsonb_build_object(

@@ -44,7 +44,14 @@ pub fn many_tables(bench: &Bench, server: &Postgres, tables: usize) -> Times {
     timer.command("log --table t7");
     timer.command("verify");
     read_only(&mut timer, &stack);
-    timer.once("`basalt init` again", |_| stack.init("--write public.*"));
+    timer.once("`basalt init` again, with a policy for each", |_| {
+        stack.init("--never-delete public.*")
+    });
+    timer.tool(
+        "one table, after that",
+        "describe",
+        &json!({"resource": "public.t12"}),
+    );
     timer.admin_command_once("upgrade");
     timer.admin_command_once("uninstall --yes");
     timer.times

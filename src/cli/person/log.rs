@@ -15,8 +15,8 @@ use super::rows::{RowDiff, Values};
 use super::{Chosen, brief, hint, time};
 use crate::cli::AgentChoice;
 use crate::cli::terminal::{self, count, visible};
+use crate::pipeline::describe;
 use crate::pipeline::ledger::{Change, Filter, Op, RowChange, Status};
-use crate::rules::SearchPath;
 
 const DEFAULT_RECORDS: usize = 50;
 const ROWS_PER_RECORD: usize = 10;
@@ -126,16 +126,7 @@ pub async fn run(args: Args) -> Result<()> {
 /// Only a warning, since a table that was dropped or taken away still has its records.
 async fn warn_if_unknown(chosen: &Chosen, name: &str) {
     for agent in &chosen.agents {
-        let Ok(catalog) = agent.checker.current_catalog(agent).await else {
-            return;
-        };
-        let qualified = name
-            .split_once('.')
-            .and_then(|(schema, table)| catalog.named(schema, table.trim_matches('"')));
-        if qualified
-            .or(catalog.on_path(&SearchPath::default(), name))
-            .is_some()
-        {
+        if !matches!(describe::look_up(agent, name).await, Ok(None)) {
             return;
         }
     }

@@ -1,7 +1,14 @@
 -- The users' tables and views that the current role can read, with their comments; those of their
 -- readable columns too if $1. Given oids in $2, it looks only at those. A partition is listed only if its
 -- root cannot be read. It uses nothing of the guard, since the read-only mode runs it too.
-with relations as materialized (
+with recursive chosen (oid) as (
+  -- Not `pg_partition_tree`, which would lock every partition.
+  select pg_catalog.unnest($2::oid[])
+  union
+  select pg_catalog.unnest(array(select i.inhrelid from pg_catalog.pg_inherits i where i.inhparent = chosen.oid))
+  from chosen where (select c.relkind = 'p' from pg_catalog.pg_class c where c.oid = chosen.oid)
+),
+relations as materialized (
   select c.oid, c.relispartition,
     case when c.relkind in ('r', 'm')
       then coalesce(nullif(c.reltuples, -1)::bigint, pg_catalog.pg_stat_get_live_tuples(c.oid)) end as row_count,
@@ -12,8 +19,7 @@ with relations as materialized (
   join pg_catalog.pg_namespace s on s.oid = c.relnamespace
   where c.relkind in ('r', 'p', 'v', 'm', 'f')
     and s.nspname !~ '^pg_' and s.nspname not in ('information_schema', 'basalt', 'basalt_guard')
-    and ($2::oid[] is null or c.oid = any ($2 || array(
-      select tree.relid::oid from pg_catalog.unnest($2) root, pg_catalog.pg_partition_tree(root) tree)))
+    and ($2 is null or c.oid = any (array(table chosen)))
 ),
 trees as (
   select root, pg_catalog.sum(row_count) as row_count,

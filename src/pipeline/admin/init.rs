@@ -248,7 +248,7 @@ async fn triggers(
         .join(",");
     let sql = format!(
         "select coalesce(json_agg(json_build_array(t::oid::bigint,
-           basalt_guard.is_guarded(t) and not exists (
+           basalt_guard.has_working_trigger(t) and basalt_guard.is_guarded(t) and not exists (
              select from pg_trigger
              where tgrelid = t and tgfoid = 'basalt_guard.capture'::regproc and tgenabled <> 'A')) order by t::oid), '[]')
          from basalt_guard.reach('{{{written}}}'::oid[]::regclass[]) t"

@@ -15,6 +15,7 @@ pub enum Remark {
     SequenceNotYours(String),
     PolicyNotYours(String),
     NoRowsVisible(String),
+    HiddenFromUndo(String),
     TriggerWrites(String),
     /// What the role can do beyond its grants, with the SQL that stops it.
     TooMuch(String),
@@ -62,6 +63,11 @@ impl Remark {
                  or use --agent-rls=all-rows",
                 it,
             ),
+            Self::HiddenFromUndo(it) => (
+                "Row-level security binds you on these, so undo cannot restore the rows that it \
+                 hides from you. Add a policy that shows you every row, or take BYPASSRLS",
+                it,
+            ),
             Self::TriggerWrites(it) => (
                 "These triggers seem to write tables that the agent may not, which fails its write. \
                  Add the table to --write, or make the function SECURITY DEFINER",
@@ -83,6 +89,7 @@ pub(super) struct Findings {
     excesses: Vec<crate::pipeline::status::Excess>,
     trigger_needs: Vec<TriggerNeed>,
     closed_by_row_security: Vec<String>,
+    hidden_from_undo: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -99,6 +106,7 @@ impl Findings {
             "select jsonb_build_object('gaps', basalt_guard.gaps({role}),
                'excesses', basalt_guard.excesses({role}),
                'triggerNeeds', basalt_guard.trigger_needs({role}),
+               'hiddenFromUndo', basalt_guard.hidden_from_undo({role}),
                'closedByRowSecurity', basalt_guard.closed_by_row_security({role}))"
         )
     }
@@ -122,6 +130,10 @@ impl Findings {
         let closed = self.closed_by_row_security.into_iter();
         let closed = closed.filter(move |_| !all_rows).map(Remark::NoRowsVisible);
         let too_much = open.chain(excesses).map(Remark::TooMuch);
-        too_much.chain(triggers).chain(closed)
+        let hidden = self
+            .hidden_from_undo
+            .into_iter()
+            .map(Remark::HiddenFromUndo);
+        too_much.chain(triggers).chain(closed).chain(hidden)
     }
 }

@@ -126,9 +126,10 @@ impl Paging {
         let next_cursor = last
             .and_then(|last| serde_json::to_vec(&last.rank).ok())
             .map(|json| URL_SAFE_NO_PAD.encode(json));
-        let oids: Vec<_> = candidates.iter().map(|it| it.relation.oid).collect();
+        let tables: Vec<_> = candidates.iter().map(|it| it.relation).collect();
+        let oids: Vec<_> = tables.iter().map(|table| table.oid).collect();
         let directory = catalog::directory(&agent.guard, Some(&oids));
-        let (directory, policy) = tokio::try_join!(directory, Policy::load(agent))?;
+        let (directory, policy) = tokio::try_join!(directory, Policy::load(agent, &tables))?;
         let entries: HashMap<_, _> = directory.entries.iter().map(|it| (it.oid, it)).collect();
         let summary = |candidate: Candidate| {
             let entry = entries.get(&candidate.relation.oid)?;

@@ -2,6 +2,7 @@
 
 mod classes;
 mod listing;
+mod lookup;
 mod policy;
 mod resource;
 mod roster;
@@ -10,6 +11,7 @@ pub mod words;
 use serde::{Deserialize, Serialize};
 
 pub use self::classes::looks_secret;
+pub use self::lookup::look_up;
 pub use self::roster::Rosters;
 use super::{Agent, page};
 use crate::problem::{Problem, Result};

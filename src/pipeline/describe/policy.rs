@@ -51,8 +51,13 @@ pub struct Budget {
 }
 
 impl Policy {
-    pub async fn load(agent: &Agent) -> Result<Self> {
-        agent.guard.call("select basalt.policy()", &[]).await
+    /// The agent's own, and that of these tables.
+    pub async fn load(agent: &Agent, tables: &[&Relation]) -> Result<Self> {
+        let roots: Vec<_> = tables.iter().map(|table| table.root).collect();
+        agent
+            .guard
+            .call("select basalt.policy($1)", &[&roots])
+            .await
     }
 
     fn of_table(&self, relation: &Relation) -> Option<&TablePolicy> {

@@ -1,17 +1,17 @@
 //! One table in full.
 
-use std::sync::Arc;
-
 use ring::digest;
 use serde::Serialize;
 
 use super::classes::{PiiClass, classify};
+use super::lookup::look_up;
 use super::policy::{Policy, WritePolicy};
 use super::{Description, kind, shortened};
-use crate::guard::catalog::{self, ForeignKey, Index, TABLE_SQL, Table, TableColumn};
+use crate::guard::catalog::{ForeignKey, Index, TABLE_SQL, Table, TableColumn};
 use crate::pipeline::Agent;
 use crate::problem::{Cause, Problem, Result};
-use crate::rules::{Catalog, Relation, SearchPath};
+use crate::rules::Relation;
+use crate::upstream::ToParam;
 
 const COMMENT_CHARS: usize = 1000;
 /// A users table can be referred to by thousands of others. The rest are counted.
@@ -98,23 +98,14 @@ pub async fn describe(
     name: &str,
     known_fingerprint: Option<&str>,
 ) -> Result<Description> {
-    let as_sql = crate::rules::identifiers(name.trim(), '.').unwrap_or_default();
-    let readings: [Vec<&str>; 2] = [
-        as_sql.iter().map(String::as_str).collect(),
-        name.trim().splitn(2, '.').collect(),
-    ];
-    let tables = readings.iter().filter_map(|parts| parts.last().copied());
-    let tables: Vec<_> = tables.filter(|table| !table.contains('\0')).collect();
-    let (catalog, policy) = tokio::try_join!(
-        catalog::load_named(&agent.guard, &tables),
-        Policy::load(agent)
-    )?;
-    // The name is read as SQL would, and failing that as it is spelled. A table that the agent may
-    // not read looks like one that does not exist.
-    let relation = (readings.iter().find_map(|parts| find(&catalog, parts)))
+    // A table that the agent may not read looks like one that does not exist.
+    let relation = &*look_up(agent, name.trim())
+        .await?
         .filter(|relation| relation.allows("SELECT"))
         .ok_or(Cause::ResourceNotFound)?;
-    let table: Option<Table> = agent.guard.call(TABLE_SQL, &[&relation.oid]).await?;
+    let (oid, shown): (&[&dyn ToParam], _) = (&[&relation.oid], [relation]);
+    let table = agent.guard.call::<Option<Table>>(TABLE_SQL, oid);
+    let (table, policy) = tokio::try_join!(table, Policy::load(agent, &shown))?;
     let table = table.ok_or(Cause::ResourceNotFound)?;
 
     let (estimated_rows, estimated_bytes, partitions) = (
@@ -143,14 +134,6 @@ pub async fn describe(
             partitions,
         }))
     })
-}
-
-fn find<'a>(catalog: &'a Catalog, parts: &[&str]) -> Option<&'a Arc<Relation>> {
-    match parts {
-        [schema, table] => catalog.named(schema, table),
-        [table] => catalog.on_path(&SearchPath::default(), table),
-        _ => None,
-    }
 }
 
 fn structure(relation: &Relation, table: Table, policy: &Policy) -> Structure {
