@@ -221,4 +221,33 @@ mod tests {
             assert!(call(line).is_none(), "{line}");
         }
     }
+
+    #[test]
+    fn a_damaged_call_is_left_alone_or_gets_a_sound_reply() {
+        let whole = br#"{"jsonrpc":"2.0","id":"a\u0041","method":"tools/call","params":{"name":"q","_meta":{"progressToken":[1]}}}"#;
+        let (mut random, mut answered) = (fastrand::Rng::with_seed(5), 0);
+        for _ in 0..20_000 {
+            let mut line = whole.to_vec();
+            for _ in 0..random.usize(1..3) {
+                let other = [whole[random.usize(..whole.len())], random.u8(..)];
+                line[random.usize(..whole.len())] = other[random.usize(..2)];
+            }
+            let Message::Call(call) = Message::parse(&line) else {
+                continue;
+            };
+            let reply = call.reply_to.answer(&Answer {
+                json: call.tool.into_owned(),
+                is_error: false,
+            });
+            assert!(RequestId::of_reply(&reply) == Some(call.reply_to.id));
+            for sent in [Some(reply), call.progress_token.map(|it| progress(it, 1))]
+                .iter()
+                .flatten()
+            {
+                serde_json::from_slice::<serde::de::IgnoredAny>(sent).expect("JSON");
+            }
+            answered += 1;
+        }
+        assert!(answered > 500);
+    }
 }

@@ -478,3 +478,59 @@ fn damaged_statements_never_panic() {
         }
     }
 }
+
+#[test]
+fn no_run_of_repeats_hides_a_forbidden_entry() {
+    let runs = [
+        ("select 1 from owners where id in (", "#", ",", ")"),
+        ("select (select array[", "#", ",", "]) from owners"),
+        ("select (values ", "(1, #)", ",", ") from owners"),
+        (
+            "select case ",
+            "when id = 1 then #",
+            " ",
+            " end from owners",
+        ),
+        ("select 1 from owners where ", "id = #", " or ", ""),
+    ];
+    let harmless = [
+        "1",
+        "'a'",
+        "-2",
+        "null",
+        "$1",
+        "name",
+        "f(1)",
+        "(select 1)",
+        "U&\"p!0069n\" uescape '?'",
+    ];
+    let forbidden = [
+        "pin",
+        "pg_sleep(1)",
+        "(select pin)",
+        "U&\"p!0069n\" uescape '!'",
+    ];
+    let mut random = fastrand::Rng::with_seed(6);
+    for _ in 0..500 {
+        let (start, entry, separator, end) = runs[random.usize(..runs.len())];
+        let judged = |values: &[&str]| {
+            let entries: Vec<_> = values.iter().map(|it| entry.replace('#', it)).collect();
+            let sql = format!("{start}{}{end}", entries.join(separator));
+            (cause(&sql), sql)
+        };
+        let mut values: Vec<_> = (0..12)
+            .map(|_| harmless[random.usize(..harmless.len())])
+            .collect();
+        let (refusal, sql) = judged(&values);
+        assert_eq!(refusal, None, "{sql}");
+        values[random.usize(..12)] = forbidden[random.usize(..forbidden.len())];
+        let (refusal, sql) = judged(&values);
+        assert!(
+            matches!(
+                refusal,
+                Some(Cause::ColumnHidden | Cause::FunctionNotAllowed)
+            ),
+            "{sql}"
+        );
+    }
+}

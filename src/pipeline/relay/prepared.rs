@@ -279,3 +279,37 @@ impl<'a> Arguments<'a> {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whatever_reads_as_a_bind_is_forwarded_with_the_same_values() {
+        let values = |bytes: &[u8]| {
+            let mut all = Vec::new();
+            let walked = Arguments::walk(bytes, |binary, value| {
+                all.push((binary, value.map(<[u8]>::to_vec)));
+            });
+            walked.ok().map(|_| all)
+        };
+        let whole = b"\0\x01\0\x01\0\x02\0\0\0\x01a\xff\xff\xff\xff\0\x02\0\0\0\x01";
+        let (mut random, mut forwarded) = (fastrand::Rng::with_seed(4), 0);
+        for _ in 0..20_000 {
+            let mut bytes = whole.to_vec();
+            bytes[random.usize(..whole.len())] = [0, 1, 2, random.u8(..)][random.usize(..4)];
+            bytes.truncate(random.usize(..2 * whole.len()));
+            let Ok(arguments) = Arguments::walk(&bytes, |_, _| {}) else {
+                continue;
+            };
+            let (mut frame, mut out) = (BytesMut::new(), BytesMut::new());
+            frames::put(&mut frame, b'B', |it| {
+                it.put_slice(&[&[0, 0], &bytes[..]].concat())
+            });
+            arguments.put_bind(&mut out, &frame, 2);
+            assert_eq!(values(&out[frames::HEADER_BYTES + 2..]), values(&bytes));
+            forwarded += 1;
+        }
+        assert!(forwarded > 500);
+    }
+}
