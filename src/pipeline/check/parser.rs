@@ -9,6 +9,7 @@ use std::num::NonZero;
 use std::sync::{Arc, LazyLock};
 
 use tokio::runtime::{Builder, Runtime};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::problem::Problem;
 use crate::rules::{self, Catalog, Mode, Piece, Refused, SearchPath, Verdict};
@@ -37,7 +38,10 @@ pub async fn judge(
     let parsers = parsers.as_ref().map_err(Problem::internal)?;
     let (sql, catalog, path) = (piece.sql.to_owned(), catalog.clone(), path.clone());
     let job = parsers.spawn_blocking(move || rules::judge(&sql, mode, &catalog, &path));
-    job.await.map_err(Problem::internal)?
+    // A call that is cancelled must not leave its statement in the queue.
+    AbortOnDropHandle::new(job)
+        .await
+        .map_err(Problem::internal)?
 }
 
 fn parsers(threads: usize) -> io::Result<Runtime> {
