@@ -40,6 +40,14 @@ fn with_a_state_folder_that_cannot_be_written_reads_are_still_recorded() {
             .text()
             .contains("LOCK_FILE_UNUSABLE")
     );
+    let metrics = crate::pages::http::get(&stack, "/metrics").into_body();
+    let down = format!("basalt_spool_up{{agent=\"{}\"}} 0", stack.agent);
+    assert!(metrics.contains(&down), "{metrics}");
+    let report = stack.cli("verify").failed().stdout;
+    assert!(
+        report.contains("hashed again") && report.contains("cannot be read or kept"),
+        "{report}"
+    );
 }
 
 #[test]
@@ -111,4 +119,36 @@ fn a_torn_spool_gives_up_every_whole_entry() {
 
     audit.under_load(&mut stack, 0, |_| {});
     audit.verify(&stack);
+}
+
+#[test]
+#[ignore = "needs leave to make a mount namespace"]
+fn a_disk_that_is_full_at_the_start_or_fills_up_loses_no_read() {
+    let mut stack = Stack::installed(SCHEMA, GRANTS);
+    let state = stack.home.join("state");
+    fs::create_dir_all(&state).unwrap();
+    let script =
+        r#"mount -t tmpfs -o size=16k tmpfs "$1"; cat /dev/zero > "$1/filler"; exec "$0" serve"#;
+    let mut confined = Command::new("unshare");
+    confined.args(["-rm", "sh", "-c", script, env!("CARGO_BIN_EXE_basalt")]);
+    let mut engine = Process::spawn(confined.arg(&state).env("BASALT_HOME", &stack.home));
+    engine.wait_for("Basalt is ready");
+    let disk = format!("/proc/{}/root{}", engine.id(), state.display());
+    let filler = format!("{disk}/filler");
+    let audit = Audit::start(&stack);
+
+    let mut is_full = true;
+    audit.under_load(&mut stack, 6, |_| {
+        if is_full {
+            fs::remove_file(&filler).unwrap();
+        } else {
+            fs::write(&filler, vec![0; 32 << 10]).unwrap_err();
+        }
+        is_full = !is_full;
+    });
+
+    engine.wait_for("the spool cannot be written");
+    audit.verify(&stack);
+    let segments = fs::read_dir(format!("{disk}/spool/{}", stack.agent)).unwrap();
+    assert!(segments.count() <= 2);
 }

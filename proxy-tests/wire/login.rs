@@ -1,9 +1,10 @@
 //! From the first byte to the first `ReadyForQuery`.
 
 use std::io::Write;
+use std::process::Command;
 
 use super::raw::{Frames, Raw};
-use crate::harness::{CRM, CRM_GRANTS, Stack, pg_command, run};
+use crate::harness::{CRM, CRM_GRANTS, Process, Stack, pg_command, run};
 
 #[test]
 fn a_wrong_password_and_an_unknown_agent_look_alike() {
@@ -119,7 +120,13 @@ fn nothing_runs_before_the_login_is_done() {
 }
 
 fn serving_tls() -> (Stack, std::path::PathBuf) {
-    let mut stack = Stack::installed(CRM, CRM_GRANTS);
+    let (mut stack, certificate) = installed_with_tls();
+    stack.serve();
+    (stack, certificate)
+}
+
+fn installed_with_tls() -> (Stack, std::path::PathBuf) {
+    let stack = Stack::installed(CRM, CRM_GRANTS);
     let identity =
         rcgen::generate_simple_self_signed(["localhost".to_owned(), "127.0.0.1".to_owned()])
             .unwrap();
@@ -139,7 +146,6 @@ fn serving_tls() -> (Stack, std::path::PathBuf) {
         "\n[tls]\ncertificate = \"cert.pem\"\nkey = \"key.pem\""
     )
     .unwrap();
-    stack.serve();
     (stack, certificate)
 }
 
@@ -220,4 +226,42 @@ fn tls_may_start_at_once_if_it_names_the_protocol() {
         Some("SCRAM-SHA-256-PLUS")
     );
     assert_eq!(first_reply(&[]), None);
+}
+
+#[test]
+#[ignore = "needs leave to make a network namespace, and iproute2"]
+fn beyond_loopback_a_login_needs_tls() {
+    let (stack, _) = installed_with_tls();
+    let (url, settings) = (stack.wire_url(), stack.home.join("config.toml"));
+    let local = std::fs::read_to_string(&settings).unwrap();
+    std::fs::write(&settings, local.replacen("127.0.0.1", "0.0.0.0", 1)).unwrap();
+    let script = r#"ip link set lo up && ip address add 192.0.2.1/32 dev lo && exec "$0" serve"#;
+    let mut apart = Command::new("unshare");
+    apart.args(["-rn", "sh", "-c", script, env!("CARGO_BIN_EXE_basalt")]);
+    let mut engine = Process::spawn(apart.env("BASALT_HOME", &stack.home));
+    engine.wait_for("Basalt is ready");
+
+    let refusal = |host: &str, mode: &str| {
+        let base = url.split('?').next().unwrap().replace("127.0.0.1", host);
+        let mut psql = Command::new("nsenter");
+        psql.args([
+            "--preserve-credentials",
+            "-U",
+            "-n",
+            "-t",
+            &engine.id().to_string(),
+        ])
+        .arg(pg_command("psql").get_program())
+        .args(["-Xc", "select", &format!("{base}?sslmode={mode}")]);
+        run(&mut psql).failed().stderr
+    };
+    // Postgres is outside the namespace, so a login that succeeds ends there.
+    for (host, mode, expected) in [
+        ("192.0.2.1", "disable", "this port needs TLS"),
+        ("192.0.2.1", "require", "UNAVAILABLE"),
+        ("127.0.0.1", "disable", "UNAVAILABLE"),
+    ] {
+        let told = refusal(host, mode);
+        assert!(told.contains(expected), "{host} {mode}: {told}");
+    }
 }

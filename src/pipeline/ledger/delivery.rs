@@ -35,6 +35,10 @@ impl Courier {
     pub fn delivered(&self) -> Position {
         self.delivered.load(Ordering::Acquire)
     }
+
+    pub fn spool_works(&self) -> bool {
+        !self.spool_failing.load(Ordering::Relaxed)
+    }
 }
 
 /// Makes `lines` safe from a crash, and gives the position at which they count as delivered.

@@ -43,4 +43,15 @@ impl Ledger {
             seals_dir: state_dir.join("seals"),
         }
     }
+
+    /// Whether the last append to the spool succeeded.
+    pub fn spool_works(&self) -> bool {
+        self.courier.spool_works()
+    }
+
+    pub fn undelivered_bytes(&self) -> u64 {
+        self.spool
+            .position()
+            .saturating_sub(self.courier.delivered())
+    }
 }

@@ -85,6 +85,18 @@ impl Collector for Scrape {
         )?;
         self.family(
             encoder,
+            "spool_up",
+            "Whether records can be written to the state folder.",
+            |agent, _| unlabelled(ConstGauge::new(i64::from(agent.ledger.spool_works()))),
+        )?;
+        self.family(
+            encoder,
+            "spool_bytes",
+            "Records that have not reached the database yet.",
+            |agent, _| unlabelled(ConstGauge::new(agent.ledger.undelivered_bytes())),
+        )?;
+        self.family(
+            encoder,
             "failed_notices",
             "Attempts to send a notice that failed.",
             |agent, _| unlabelled(agent.metrics.failed_notices.clone()),
