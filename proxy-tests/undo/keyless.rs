@@ -116,3 +116,39 @@ fn a_trigger_may_not_delete_a_persons_rows() {
 
     assert_eq!(error["reason"], "ALL_CHANGED_BY_PEOPLE");
 }
+
+#[test]
+fn random_runs_return() {
+    let mut scene = Scene::of(Stack::serving(
+        "create table posts (id int primary key);
+         create table links (
+             a int references posts on delete set null on update cascade,
+             b int references posts on delete set null on update cascade,
+             c int references posts on delete cascade on update set null
+         );
+         insert into posts select generate_series(1, 4);
+         insert into links select nullif(n % 5, 0), nullif(n % 3, 0), nullif(n / 5, 0) from generate_series(1, 20) n;
+         insert into links select * from links where a < 3",
+        "--write posts --refuse-over 500 --budget off",
+    ));
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..4 {
+        let (mut taken, mut free, mut writes) = (vec![1, 2, 3, 4], vec![5], Vec::new());
+        for fresh in 6..11 {
+            random.shuffle(&mut taken);
+            random.shuffle(&mut free);
+            if taken.len() > 1 && random.u8(..3) == 0 {
+                writes.push(format!("delete from posts where id = {}", taken[0]));
+                free.push(taken.remove(0));
+            } else {
+                writes.push(format!(
+                    "update posts set id = {} where id = {}",
+                    free[0], taken[0]
+                ));
+                taken[0] = std::mem::replace(&mut free[0], fresh);
+            }
+        }
+        println!("{writes:?}");
+        scene.assert_round_trip(&writes.iter().map(String::as_str).collect::<Vec<_>>());
+    }
+}

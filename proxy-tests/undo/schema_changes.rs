@@ -82,9 +82,12 @@ fn values_follow_a_renamed_type() {
     ]);
     scene.app.run("alter type mood rename to feeling");
 
-    scene.undo(&run);
-
+    let undone = scene.undo(&run);
     assert_eq!(scene.snapshot(), before);
+
+    scene.app.run("alter table diary add note text");
+    let redone = scene.undo(&serde_json::json!({ "changeId": undone["changeId"] }));
+    assert_eq!(redone["rows"], 2);
 }
 
 #[test]

@@ -58,7 +58,9 @@ $$;
 create or replace function basalt_guard.shape_map(from_shape integer, to_shape integer) returns integer[]
 language sql stable set search_path = pg_catalog, pg_temp as $$
   select array(
-    select case when f.types[was.place] = t.types[place_now] then was.place end
+    select case when f.types[was.place] = t.types[place_now] or f.cluster_id = t.cluster_id and f.relid = t.relid
+      and ((f.layout[was.place]).type, (f.layout[was.place]).modifier) = ((t.layout[place_now]).type, (t.layout[place_now]).modifier)
+      then was.place end
     from generate_subscripts(t.columns, 1) place_now, lateral (
       select case
         when (f.cluster_id, f.relid) = (t.cluster_id, t.relid) then array_position(f.attnums, t.attnums[place_now])
