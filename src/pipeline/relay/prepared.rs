@@ -304,7 +304,7 @@ mod tests {
             };
             let (mut frame, mut out) = (BytesMut::new(), BytesMut::new());
             frames::put(&mut frame, b'B', |it| {
-                it.put_slice(&[&[0, 0], &bytes[..]].concat())
+                it.put_slice(&[&[0, 0], &bytes[..]].concat());
             });
             arguments.put_bind(&mut out, &frame, 2);
             assert_eq!(values(&out[frames::HEADER_BYTES + 2..]), values(&bytes));
