@@ -23,7 +23,7 @@ fn deliver(agent: &mut Client, run: Uuid, minutes_ago: u64) {
     let id = id_from(minutes_ago);
     let pack =
         json!({"run_id": run, "first_id": id, "last_id": id, "reads": 3, "start": 0, "bytes": 1});
-    let refusal = json!({"id": id_from(minutes_ago), "run_id": run});
+    let refusal = json!({"id": id_from(minutes_ago), "run_id": run, "tables": ["public.leads"]});
     let contents = json!({"runs": [], "read_ends": [], "refusals": [refusal], "versions": [], "packs": [pack]});
     agent.run(&format!(
         "select basalt.record(null, 0, 0, '{contents}', 'x')"
@@ -137,4 +137,64 @@ fn the_engine_tallies_and_trusts_no_tally_from_another_cluster() {
     );
     admin.run("update basalt_guard.tallied_to set cluster_id = 1");
     assert_counts(&mut agent, run, [0, 0, 3, 1]);
+}
+
+#[test]
+fn a_search_that_skips_minutes_finds_every_record_in_order() {
+    let stack = Stack::installed(CRM, CRM_GRANTS);
+    let (mut agent, run) = (stack.direct(), id_from(50));
+    for minutes_ago in [40, 30, 30, 0] {
+        write(
+            &mut agent,
+            run,
+            minutes_ago,
+            "update leads set score = score + 1 where id = 1",
+        );
+    }
+    write(
+        &mut agent,
+        run,
+        20,
+        "update lead_notes set body = '' where id = 1",
+    );
+    for minutes_ago in [600_000, 25] {
+        deliver(&mut agent, run, minutes_ago);
+    }
+    // Past this many rows, a table's changes are no longer listed from their index.
+    stack.admin().run(
+        "insert into basalt_guard.row_changes (change_id, action_id, table_id, shape_id, op, origin, key)
+         select change_id, action_id, table_id, shape_id, op, origin, array[n::text]
+         from (select * from basalt_guard.row_changes order by seq limit 1) first, generate_series(1, 10000) n",
+    );
+    agent.run("select basalt.tally()");
+    write(
+        &mut agent,
+        run,
+        10,
+        "update leads set score = 0 where id = 1",
+    );
+    for (filter, count) in [
+        (json!({"table": "leads"}), 7),
+        (json!({"table": "leads", "ops": ["UPDATE"]}), 5),
+        (json!({"ops": ["UPDATE"]}), 6),
+        (json!({"ops": ["OTHER"]}), 2),
+        (json!({"ops": ["DELETE"]}), 0),
+    ] {
+        for ascending in [true, false] {
+            let mut ids: Vec<String> = Vec::new();
+            loop {
+                let after = ids.last().map_or("null".to_owned(), |id| format!("'{id}'"));
+                let page = agent.json(&format!(
+                    "select basalt.changes('{filter}', {after}, {ascending}, 2)"
+                ));
+                let found = super::field(page["changes"].as_array().unwrap(), "changeId");
+                if found.is_empty() {
+                    break;
+                }
+                ids.extend(found.into_iter().map(str::to_owned));
+            }
+            assert_eq!(ids.len(), count, "{filter} {ascending}");
+            assert!(ids.is_sorted_by(|a, b| (a < b) == ascending), "{filter}");
+        }
+    }
 }

@@ -49,7 +49,7 @@ begin
     where c.run_id = run
   ), written as (
     select basalt_guard.table_name(t.id) as name, sum(t.rows) as rows
-    from minutes m, unnest(m.table_ids, m.table_rows) t (id, rows) group by t.id
+    from minutes m, unnest(m.table_ids, m.table_rows) t (id, rows) where t.rows > 0 group by t.id
   )
   select coalesce(sum(m.reads), 0) as reads, coalesce(sum(m.writes), 0) as writes, coalesce(sum(m.holds), 0) as holds,
     coalesce(sum(m.refusals), 0) as refusals, min(m.first_at) as first_at, max(m.last_at) as last_at,

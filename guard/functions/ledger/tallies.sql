@@ -17,23 +17,24 @@ returns setof basalt_guard.run_tallies language sql stable as $$
     coalesce(sum(t.count) filter (where t.kind = 'REVERT'), 0)::bigint,
     coalesce(sum(t.count) filter (where t.kind = 'APPROVAL_PENDING'), 0)::bigint,
     coalesce(sum(t.count) filter (where t.kind = 'REFUSED'), 0)::bigint,
-    min(t.first_at), max(t.last_at),
-    array_agg(t.table_id) filter (where t.kind = 'ROW'), array_agg(t.count) filter (where t.kind = 'ROW')
+    min(t.first_at), max(t.last_at), array_agg(t.op) filter (where t.op is not null),
+    array_agg(t.table_id) filter (where t.table_id is not null),
+    array_agg(case t.kind when 'ROW' then t.count else 0 end) filter (where t.table_id is not null)
   from (
-    select e.run_id, basalt_guard.minute_of(basalt_guard.id_time(e.id)) as minute, e.kind, e.table_id,
+    select e.run_id, basalt_guard.minute_of(basalt_guard.id_time(e.id)) as minute, e.kind, e.op, e.table_id,
       count(*), sum(e.reads) as reads, min(e.at) as first_at, max(e.at) as last_at
     from (
-      select c.run_id, c.id, c.at, case c.op when 'REVERT' then c.op else c.status end, 0, 0
+      select c.run_id, c.id, c.at, case c.op when 'REVERT' then c.op else c.status end, c.op, null::integer, 0
       from basalt_guard.changes c where c.agent = me and c.id >= low and c.id < high
       union all
-      select c.run_id, c.id, c.at, 'ROW', r.table_id, 0
+      select c.run_id, c.id, c.at, case c.op when 'REVERT' then 'RESTORED ROW' else 'ROW' end, null, r.table_id, 0
       from basalt_guard.changes c, lateral (select r.table_id from basalt_guard.row_changes r where r.change_id = c.id offset 0) r
-      where with_rows and c.agent = me and c.id >= low and c.id < high and c.op <> 'REVERT'
+      where with_rows and c.agent = me and c.id >= low and c.id < high
       union all
-      select p.run_id, p.last_id, basalt_guard.id_time(p.last_id), 'READ', 0, p.reads
+      select p.run_id, p.last_id, basalt_guard.id_time(p.last_id), 'READ', null, null, p.reads
       from basalt_guard.read_packs p where p.agent = me and p.last_id >= low and p.last_id < high
-    ) e (run_id, id, at, kind, table_id, reads)
-    group by 1, 2, 3, 4
+    ) e (run_id, id, at, kind, op, table_id, reads)
+    group by 1, 2, 3, 4, 5
   ) t group by t.run_id, t.minute
 $$;
 
@@ -96,15 +97,39 @@ begin
   insert into basalt_guard.tallied_to values (me, until, taken, (pg_control_system()).system_identifier)
   on conflict (agent) do update set minute = excluded.minute, snapshot = excluded.snapshot, cluster_id = excluded.cluster_id;
 
-  delete from basalt_guard.run_tallies t where t.agent = me and (t.minute < kept.since or t.minute >= kept.until);
-  delete from basalt_guard.agent_tallies t where t.agent = me and (t.minute < kept.since or t.minute >= kept.until);
+  delete from basalt_guard.run_tallies t where t.ctid = any (array(
+    select o.ctid from (select ctid, agent from basalt_guard.run_tallies where minute < kept.since or minute >= kept.until offset 0) o
+    where o.agent = me));
+  delete from basalt_guard.agent_tallies t where t.agent = me and t.minute < kept.since;
+  delete from basalt_guard.agent_tallies t where t.agent = me and t.minute >= kept.until;
   with counted as (
     insert into basalt_guard.run_tallies
     select * from basalt_guard.count_records(me, kept.high, basalt_guard.first_id_at(until), true) returning *
   )
   insert into basalt_guard.agent_tallies
-  select me, c.minute, sum(c.reads), sum(c.writes + c.undos), sum(c.holds), sum(c.refusals) from counted c group by c.minute;
+  select me, c.minute,
+    sum(c.reads) filter (where first), sum(c.writes + c.undos) filter (where first),
+    sum(c.holds) filter (where first), sum(c.refusals) filter (where first),
+    array_agg(distinct e.op) filter (where e.op is not null), array_agg(distinct e.table_id) filter (where e.table_id is not null)
+  from counted c left join lateral unnest(c.ops, c.table_ids) with ordinality e (op, table_id, nth) on true,
+    lateral (select coalesce(e.nth, 1) = 1) once (first)
+  group by c.minute;
 end $$;
+
+-- The tallied minutes that may hold a change of the wanted operations and table.
+create or replace function basalt_guard.minutes_to_search(
+  me text, wanted basalt_guard.change_filter, table_ids integer[], kept basalt_guard.span
+) returns table (minute timestamptz, low uuid, high uuid) language sql stable as $$
+  select t.minute, ids.low, ids.high
+  from basalt_guard.agent_tallies t,
+    lateral (select basalt_guard.first_id_at(t.minute), basalt_guard.first_id_at(t.minute + interval '1 minute')) ids (low, high)
+  where t.agent = me and t.minute >= greatest(kept.since, basalt_guard.minute_of(basalt_guard.id_time(wanted.low)))
+    and t.minute < kept.until and t.minute <= basalt_guard.id_time(wanted.high)
+    and (coalesce(cardinality(wanted.ops), 0) = 0 or t.ops && wanted.ops)
+    and (wanted."table" is null or t.table_ids && minutes_to_search.table_ids or t.holds + t.refusals > 0 and exists (
+      select from basalt_guard.table_mentions m
+      where m.agent = me and m.name = wanted."table" and not m.packed and m.id >= ids.low and m.id < ids.high offset 0))
+$$;
 
 -- A bucket is whole minutes, the first of which is the one that `since` falls in.
 create or replace function basalt.activity(since timestamptz, bucket_seconds integer) returns jsonb

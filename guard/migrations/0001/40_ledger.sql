@@ -119,6 +119,8 @@ create table basalt_guard.run_tallies (
   refusals bigint not null,
   first_at timestamptz not null,
   last_at timestamptz not null,
+  -- Of its writes, holds and refusals.
+  ops text[],
   -- How many rows it wrote in each table.
   table_ids integer[],
   table_rows bigint[],
@@ -134,6 +136,9 @@ create table basalt_guard.agent_tallies (
   writes bigint not null,
   holds bigint not null,
   refusals bigint not null,
+  ops text[],
+  -- Those whose rows were changed.
+  table_ids integer[],
   primary key (agent, minute)
 );
 
