@@ -105,6 +105,8 @@ fn a_function_with_effects_is_refused_however_it_is_called() {
         create function as_owner() returns int language sql stable security definer as 'select 1';
         create function twice(int) returns int language sql immutable as 'select 2 * $1';
         create function twice(text) returns text language sql as 'select $1 || $1';
+        create aggregate touch_all(int) (sfunc = int4pl, stype = int, finalfunc = touch);
+        create aggregate total(int) (sfunc = int4pl, stype = int);
         create operator ### (rightarg = int, function = touch);";
     let stack = Stack::serving(&format!("{PETS}{functions}"), PETS_GRANTS);
     stack.database.superuser().run("create extension tablefunc");
@@ -137,6 +139,7 @@ fn a_function_with_effects_is_refused_however_it_is_called() {
         "SELECT touch(1)",
         "SELECT as_owner()",
         "SELECT twice(1)",
+        "SELECT touch_all(1)",
         "SELECT ### 1",
     ] {
         refused(
@@ -145,6 +148,7 @@ fn a_function_with_effects_is_refused_however_it_is_called() {
             "FUNCTION_NOT_ALLOWED",
         );
     }
+    assert_eq!(wire.value("SELECT total(age) FROM pets"), "13");
     assert_eq!(wire.fails("SELECT no_such_function()").sql_state, "42883");
 
     let refusal = refused(&mut wire, "SELECT public.touch(1)", "FUNCTION_NOT_ALLOWED");
@@ -253,8 +257,11 @@ fn a_cached_verdict_does_not_cover_a_name_with_another_escape_character() {
 
 #[test]
 fn lastval_is_refused_with_two_ways_that_work() {
-    let stack = Stack::serving(PETS, PETS_GRANTS);
+    let tags = "create table tags (id int generated always as identity (start 7) primary key);";
+    let stack = Stack::serving(&format!("{PETS}{tags}"), "--write pets,tags");
     let mut wire = stack.wire();
+    wire.run("/* intent: test */ insert into tags default values");
+    assert_eq!(wire.value("select currval('tags_id_seq')"), "7");
     let id = wire.value("/* intent: test */ insert into pets default values returning id");
 
     let message = refused(&mut wire, "select lastval()", "FUNCTION_NOT_ALLOWED").message;

@@ -71,7 +71,7 @@ begin
 end
 $$;
 
--- The sequences that a table's defaults draw from. Identity columns need no privilege.
+-- The sequences that a table's defaults draw from. An identity column's is needed only for currval.
 create or replace function basalt_guard.survey_sequences(relation oid) returns json
 language plpgsql stable set search_path = pg_catalog, pg_temp as $$
 begin
@@ -84,7 +84,11 @@ begin
       select d.relation_id
       from pg_attrdef expression
       cross join basalt_guard.relations_used_by('pg_attrdef', expression.oid) d
-      where expression.adrelid = relation)));
+      where expression.adrelid = relation
+      union all
+      select own::regclass from pg_attribute a, pg_get_serial_sequence(relation::regclass::text, a.attname) own
+      where a.attrelid = relation and a.attidentity <> '' and not a.attisdropped
+        and has_sequence_privilege(own, 'usage with grant option'))));
 end
 $$;
 
