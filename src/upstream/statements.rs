@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::{Connection, Error, Param, send};
 
-/// Postgres keeps a plan for each, so past this many the connection starts afresh.
+/// Past this many, those that came only once are dropped; and all are, if that frees less than half.
 const MAX_STATEMENTS: usize = 64;
 
 #[derive(Default)]
@@ -40,8 +40,12 @@ impl Connection {
             self.statements.is_direct = Some(Box::pin(self.is_direct()).await?);
         }
         let kept = &mut self.statements;
-        if std::mem::replace(&mut kept.epoch, epoch) != epoch || kept.by_sql.len() > MAX_STATEMENTS
-        {
+        let was_full = kept.by_sql.len() > MAX_STATEMENTS;
+        if was_full {
+            kept.by_sql.retain(|_, known| known.name.is_some());
+        }
+        if kept.epoch != epoch || was_full && kept.by_sql.len() > MAX_STATEMENTS / 2 {
+            kept.epoch = epoch;
             kept.forget();
         }
         for name in kept.unwanted.drain(..) {
