@@ -11,12 +11,19 @@ use crate::harness::{
 };
 use crate::report::{Bench, Unit, megabytes, milliseconds};
 
-/// Two copies of pgbench's accounts: the agent writes one, and the other has no guard.
+/// Copies of pgbench's accounts: one that the agent writes, one with no guard, and one with the
+/// least that a trigger could record.
 const SCHEMA: &str = "
 create table unguarded (aid int primary key, bid int, abalance int, filler char(84));
 insert into unguarded select n, 1, 0, '' from generate_series(1, 1000000) n;
 create table guarded (like unguarded including all);
 insert into guarded table unguarded;
+create table audited (like unguarded including all);
+insert into audited table unguarded;
+create table audit (id bigserial primary key, before jsonb, after jsonb);
+create function audit() returns trigger language plpgsql
+  as 'begin insert into audit (before, after) values (to_jsonb(old), to_jsonb(new)); return null; end';
+create trigger audit after update on audited for each row execute function audit();
 ";
 const READ: &str = "\\set aid random(1, 1000000)\nSELECT abalance FROM guarded WHERE aid = :aid;";
 /// Few enough rows that they stay in memory, and the commit is what is measured.
@@ -92,6 +99,9 @@ fn measure_writes(bench: &Bench, urls: &Urls) {
             ("Basalt", &mut || update(&urls.basalt, "guarded")),
             ("unguarded through PgBouncer", &mut || {
                 update(&urls.pooled, "unguarded")
+            }),
+            ("a bare audit trigger through PgBouncer", &mut || {
+                update(&urls.pooled, "audited")
             }),
         ],
     );
