@@ -33,6 +33,8 @@ pub fn measure(bench: &Bench, server: &Postgres) {
 
 fn measure_near(bench: &Bench, stack: &Stack, passkey: &Authenticator) {
     let (mut wire, mut direct) = (stack.wire(), stack.direct());
+    // The engine's first statement loads the catalogue.
+    wire.run("select 1");
     bench.alone(
         "Refusing an UPDATE of a million rows",
         Unit::Milliseconds,

@@ -96,16 +96,20 @@ pub fn milliseconds<T>(work: impl FnOnce() -> T) -> f64 {
     started.elapsed().as_secs_f64() * 1000.0
 }
 
-/// A process's resident memory, now (`VmRSS`) or at its peak (`VmHWM`).
-pub fn megabytes(process: u32, field: &str) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
-    line.split_whitespace()
-        .nth(1)
-        .unwrap()
-        .parse::<f64>()
-        .unwrap()
-        / 1024.0
+/// A process's resident memory, with each page that it shares divided among those that share it.
+pub fn resident_megabytes(process: u32) -> f64 {
+    megabytes(process, "smaps_rollup", "Pss:")
+}
+
+pub fn peak_megabytes(process: u32) -> f64 {
+    megabytes(process, "status", "VmHWM:")
+}
+
+fn megabytes(process: u32, file: &str, field: &str) -> f64 {
+    let text = std::fs::read_to_string(format!("/proc/{process}/{file}")).unwrap();
+    let (_, rest) = text.split_once(field).unwrap();
+    let kilobytes: f64 = rest.split_whitespace().next().unwrap().parse().unwrap();
+    kilobytes / 1024.0
 }
 
 /// Three significant digits are as many as a run repeats.

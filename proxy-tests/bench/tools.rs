@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::client::Client;
 use crate::harness::{Postgres, Sql, Stack, repo_path};
-use crate::report::{Bench, Unit, megabytes, milliseconds};
+use crate::report::{Bench, Unit, milliseconds, resident_megabytes};
 
 const SCHEMA: &str = "
 create table leads (
@@ -57,14 +57,14 @@ pub fn measure(bench: &Bench, postgres: &Postgres) {
     measure_reads(bench, &mut servers);
 
     let [mut basalt, mut toolbox, reference] = servers;
-    let resident = |server: &Server| megabytes(server.client.process_id(), "VmRSS");
+    let resident = |server: &Server| resident_megabytes(server.client.process_id());
     let engine = stack.engine().id();
     bench.compare(
         "Memory after those reads, bridge and engine together",
         Unit::Megabytes,
         &mut [
             ("Basalt", &mut || {
-                resident(&basalt) + megabytes(engine, "VmRSS")
+                resident(&basalt) + resident_megabytes(engine)
             }),
             ("Toolbox", &mut || resident(&toolbox)),
             ("server-postgres", &mut || resident(&reference)),

@@ -9,7 +9,7 @@ use crate::harness::{
     Postgres, Process, Sql, Stack, connect, free_port, pg_command, run, scratch_dir, try_connect,
     wait_for,
 };
-use crate::report::{Bench, Unit, megabytes, milliseconds};
+use crate::report::{Bench, Unit, milliseconds, peak_megabytes};
 
 /// Copies of pgbench's accounts: one that the agent writes, one with no guard, and one with the
 /// least that a trigger could record.
@@ -57,7 +57,7 @@ pub fn measure(bench: &Bench, server: &Postgres) {
     bench.alone(
         "The engine's peak memory, with rows streamed",
         Unit::Megabytes,
-        || megabytes(stack.engine().id(), "VmHWM"),
+        || peak_megabytes(stack.engine().id()),
     );
     stack.database.superuser().run("checkpoint");
     measure_writes(bench, &urls);

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::timer::{Timer, Times};
 use crate::harness::{CRM, CRM_GRANTS, Postgres, Sql, Stack, connect, text};
-use crate::report::{Bench, megabytes};
+use crate::report::{Bench, resident_megabytes};
 
 pub fn many_reads(bench: &Bench, server: &Postgres, reads: usize) -> Times {
     let schema = format!(
@@ -68,7 +68,7 @@ pub fn idle_connections(bench: &Bench, server: &Postgres, connections: usize) ->
     );
     timer.times.push((
         "The engine's memory, in MB".to_owned(),
-        megabytes(engine, "VmRSS"),
+        resident_megabytes(engine),
     ));
     timer.times
 }
