@@ -40,12 +40,12 @@ begin
   return nullif(split_part(split_part(versions collate "C", needle, 2), ';', 1), '');
 end $$;
 
--- How much text `read_version` would search for this run; null if the agent has no such run.
-create or replace function basalt.run_backlog(run uuid) returns bigint
+-- How much text `read_version` would search for this run, each batch counting as `batch_weight` more;
+-- null if the agent has no such run.
+create or replace function basalt.run_backlog(run uuid, batch_weight integer) returns bigint
 language plpgsql stable security definer set search_path = pg_catalog, pg_temp set enable_seqscan = off as $$
 declare
   me constant text := basalt_guard.current_agent();
-  batch_weight constant integer := 4096;
 begin
   if not basalt_guard.has_run(me, run) then
     return null;

@@ -62,8 +62,13 @@ pub async fn record(
 }
 
 /// How much unindexed the run has read, or `None` if this agent has no such run.
-pub async fn run_backlog(guard: &Guard, run: Uuid) -> Result<Option<usize>> {
-    guard.call("select basalt.run_backlog($1)", &[&run]).await
+pub async fn run_backlog(guard: &Guard, run: Uuid, batch_weight: u16) -> Result<Option<usize>> {
+    guard
+        .call(
+            "select basalt.run_backlog($1, $2)",
+            &[&run, &u32::from(batch_weight)],
+        )
+        .await
 }
 
 pub async fn index_versions(guard: &Guard, run: Uuid) -> Result<()> {

@@ -13,7 +13,7 @@ use uuid::Uuid;
 use super::delivery::{self, deliver};
 use super::entry::{self, Kind};
 use super::spool::Position;
-use super::versions::Versions;
+use super::versions::{BATCH_WEIGHT, Versions};
 use crate::guard::ledger::{self as guard, Batch, RunStart};
 use crate::pipeline::status::GuardState;
 use crate::pipeline::{Agent, argument};
@@ -103,7 +103,7 @@ pub async fn join_run(agent: &Agent, id: Uuid) -> Result<Arc<Run>> {
         return Ok(run);
     }
     deliver(agent).await?;
-    let backlog = guard::run_backlog(&agent.guard, id).await?;
+    let backlog = guard::run_backlog(&agent.guard, id, BATCH_WEIGHT).await?;
     Ok(runs.remember(id, backlog.ok_or_else(|| no_such_run(id))?))
 }
 

@@ -19,7 +19,7 @@ const CARRIED_BYTES: usize = 8 * 1024;
 /// write has them indexed first; a run that only reads never pays for that.
 const BACKLOG_BYTES: usize = 64 * 1024;
 /// Searching one more batch costs the guard about as much as this many more bytes.
-pub(super) const BATCH_WEIGHT: usize = 4 * 1024;
+pub(super) const BATCH_WEIGHT: u16 = 4 * 1024;
 
 /// Appends one version in the form that `basalt_guard.read_version` searches for.
 /// A row read through an inheritance parent gives `XMIN@TABLE`, and is filed under its own table.
@@ -93,7 +93,7 @@ impl Versions {
     ) {
         self.forget(delivered);
         if self.undelivered.is_empty() {
-            self.backlog += BATCH_WEIGHT;
+            self.backlog += usize::from(BATCH_WEIGHT);
         }
         self.backlog += bytes;
         self.undelivered_bytes += bytes;
