@@ -114,17 +114,12 @@ begin
   loop
     perform basalt_guard.require_guarded(child);
     -- Postgres runs a cascade, and the triggers that it fires, as the table's owner but on the agent's search path.
-    -- The triggers are looked for last, since that visits every partition.
-    if basalt_guard.agent_object() is not null and basalt_guard.has_application_triggers(array[child]) then
+    -- Looking for triggers visits every partition, and looking for objects every grant to the agent.
+    if (pg_partition_root(child) is null or basalt_guard.agent_object() is not null)
+      and exists (select from basalt_guard.application_triggers(child))
+    then
       perform basalt_guard.require_no_agent_objects(format('a cascade into %s', child::regclass));
     end if;
   end loop;
 end
-$$;
-
-create or replace function basalt_guard.has_application_triggers(relations oid[]) returns boolean
-language sql stable as $$
-  select exists (
-    select from basalt_guard.tables_behind(relations, false) part, pg_trigger t
-    where t.tgrelid = part and not t.tgisinternal and t.tgfoid <> 'basalt_guard.capture'::regproc)
 $$;

@@ -51,12 +51,12 @@ keys as (
 functions as materialized (
   select p.oid, s.nspname, p.proname, p.prokind = 'a' as aggregate,
     -- An aggregate is always marked immutable, whatever it calls.
-    p.provolatile <> 'v' and not p.prosecdef and (p.prokind <> 'a' or p.oid < 16384 or not exists (
-      select from pg_catalog.pg_aggregate a
+    p.provolatile <> 'v' and not p.prosecdef and p.oid not in (
+      select a.aggfnoid::oid from pg_catalog.pg_aggregate a
       join pg_catalog.pg_proc step on step.oid = any (array[
         a.aggtransfn, a.aggfinalfn, a.aggcombinefn, a.aggserialfn, a.aggdeserialfn,
         a.aggmtransfn, a.aggminvtransfn, a.aggmfinalfn]::oid[])
-      where a.aggfnoid = p.oid and (step.provolatile = 'v' or step.prosecdef))) as harmless,
+      where a.aggfnoid::oid >= 16384 and (step.provolatile = 'v' or step.prosecdef)) as harmless,
     p.pronargs >= 1 and p.pronargs - p.pronargdefaults <= 1
       and p.proargtypes[0] <> 'pg_catalog.internal'::pg_catalog.regtype as unary,
     -- Objects made after initdb start at this oid.
