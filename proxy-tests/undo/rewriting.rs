@@ -7,7 +7,7 @@ use crate::harness::Sql;
 
 fn users(when: &str, body: &str) -> Scene {
     Scene::new(&format!(
-        "create table users (id int primary key, name text, word text, joined timestamptz, version int, updated_by text);
+        "create table users (id int primary key, name text, word text, joined timestamptz, version int, updated_by text, conversion int default 0);
          insert into users values (1, 'Ada', 'a', '2020-01-01', 1, 'app'), (2, 'Ben', 'b', '2021-01-01', 1, 'app');
          create table spare (id int primary key);
          create function rewrite() returns trigger language plpgsql as $$ begin {body}; return new; end $$;
@@ -63,6 +63,11 @@ fn a_row_that_a_trigger_would_spoil_is_kept() {
             "insert or update",
             "new.word := md5(new.word)",
             "delete from users where id = 1",
+        ),
+        (
+            "update",
+            "new.conversion := old.conversion + 1",
+            "update users set name = 'Cy' where id = 1",
         ),
         (
             "insert",

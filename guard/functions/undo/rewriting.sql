@@ -21,7 +21,8 @@ language sql stable as $$
     select c.place::integer from unnest(shape.columns, shape.base_types) with ordinality c (name, base_type, place)
     where (select basalt_guard.undo_has_before_trigger(shape, 16)) and (
       c.base_type in ('timestamp with time zone', 'timestamp without time zone', 'tsvector')
-      or c.name ~* 'updated|modified|changed|edited|version|revision'))
+      or regexp_split_to_array(lower(regexp_replace(c.name, '([a-z])([A-Z])', '\1_\2', 'g')), '[^a-z]+')
+        && '{updated,modified,changed,edited,version,revision}'))
 $$;
 
 -- The lines whose row was not written as planned. `correctable`: it was inserted, so an update may put it
