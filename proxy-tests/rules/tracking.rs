@@ -131,6 +131,30 @@ fn a_row_read_through_its_parent_is_tracked_in_its_own_table() {
 }
 
 #[test]
+fn each_table_behind_a_parent_is_tracked_by_its_own_key() {
+    let schema = "
+        create table animals (id int, tag int, name text);
+        create table dogs (primary key (id)) inherits (animals);
+        create table puppies (primary key (tag, id)) inherits (dogs);
+        create table cats (primary key (tag)) inherits (animals);
+        insert into dogs values (1, 2, 'Rex');
+        insert into puppies values (1, 2, 'Bit');
+        insert into cats values (1, 2, 'Tom');
+        insert into cats values (2, 1, 'Kit');";
+    let stack = Stack::serving(schema, "--write dogs,puppies,cats --read animals");
+    for table in ["dogs", "puppies", "cats"] {
+        let edit = format!("update only {table} set name = name where id = 1");
+        let read = "select name from (table animals) a";
+        assert!(is_stale_after(&stack, read, &edit), "{table}");
+    }
+
+    // Tom's id is Kit's key.
+    let edit_kit = "update cats set name = name where name = 'Kit'";
+    let read_tom = "select name from animals where name = 'Tom'";
+    assert!(!is_stale_after(&stack, read_tom, edit_kit));
+}
+
+#[test]
 fn a_table_is_tracked_when_the_agent_can_change_it_only_through_another() {
     let schema = format!(
         "{PETS} create view young as select * from pets where age < 5;

@@ -1,5 +1,6 @@
 //! What the rules know of a database, as one role sees it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -67,12 +68,19 @@ pub struct Relation {
     pub row_security: bool,
     /// Whether it is a table whose `xmin` the role can read.
     pub(super) versioned: bool,
-    /// Whether the role can update or delete its rows, by any name.
+    /// Whether the role can update or delete any row that reading it gives, by any name.
     pub(super) changeable: bool,
-    /// Whether reading it also reads tables that inherit from it, partitions aside.
-    pub(super) has_heirs: bool,
+    /// The other tables that reading it reads, partitions aside.
+    pub(super) heirs: Vec<Heir>,
     #[serde(skip)]
     pub guarded: bool,
+}
+
+/// A table that inherits from another. Its primary key is its own.
+#[derive(Debug, Deserialize)]
+pub(super) struct Heir {
+    oid: u32,
+    key: Vec<String>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -106,6 +114,24 @@ impl Relation {
         self.guarded && !(self.is_table() && self.key.is_empty())
     }
 
+    /// Each primary key that a row read from it can have.
+    pub(super) fn keys(&self) -> BTreeSet<&[String]> {
+        let keys = self.keyed_tables().map(|(_, key)| key);
+        keys.collect()
+    }
+
+    /// The tables whose rows come with it, but go by another key than this.
+    pub(super) fn keyed_otherwise(&self, key: &[String]) -> impl Iterator<Item = u32> {
+        let others = self.keyed_tables().filter(move |(_, own)| *own != key);
+        others.map(|(oid, _)| oid)
+    }
+
+    fn keyed_tables(&self) -> impl Iterator<Item = (u32, &[String])> {
+        let heirs = self.heirs.iter().map(|heir| (heir.oid, &heir.key[..]));
+        let tables = heirs.chain([(self.oid, &self.key[..])]);
+        tables.filter(|(_, key)| !key.is_empty())
+    }
+
     pub fn visible_columns(&self) -> impl Iterator<Item = &Column> {
         self.columns.iter().filter(|column| column.readable)
     }
@@ -126,9 +152,14 @@ impl Catalog {
     pub fn new(contents: Contents, policy: &Policy) -> Self {
         let mut by_oid = HashMap::default();
         let mut by_name = HashMap::<_, Vec<_>>::default();
+        let mut changeable = policy.written_through.clone();
+        let granted = contents.relations.iter().filter(|it| it.changeable);
+        changeable.extend(granted.map(|it| it.oid));
         for mut relation in contents.relations {
             relation.guarded = policy.guarded.contains(&relation.oid);
-            relation.changeable |= policy.written_through.contains(&relation.oid);
+            let mut read = relation.heirs.iter().map(|heir| heir.oid);
+            relation.changeable =
+                changeable.contains(&relation.oid) || read.any(|oid| changeable.contains(&oid));
             let relation = Arc::new(relation);
             by_name
                 .entry(relation.name.clone())

@@ -128,10 +128,7 @@ impl<'p, 'a> Planner<'p, 'a> {
                 continue;
             };
             let groups = match self.walk.sources[source].origin {
-                Origin::Table(table) => self
-                    .table_columns(source, table, &qualifier)
-                    .into_iter()
-                    .collect(),
+                Origin::Table(table) => self.table_columns(source, table, &qualifier),
                 Origin::Query(inner) if self.passes_on(id, source) => {
                     passed_on = self.widen(inner, widest);
                     continue;
@@ -167,35 +164,42 @@ impl<'p, 'a> Planner<'p, 'a> {
         source: SourceId,
         table: &Relation,
         qualifier: &str,
-    ) -> Option<(Tracked, Vec<String>)> {
+    ) -> Vec<(Tracked, Vec<String>)> {
         let columns = &self.walk.sources[source].columns;
         if !(table.versioned && table.changeable)
-            || table.key.is_empty()
             || ["xmin", "tableoid"]
                 .iter()
                 .any(|name| columns.find(name).next().is_some())
         {
-            return None;
+            return Vec::new();
         }
-        let mut expressions = vec![if table.has_heirs {
-            format!(
-                "pg_catalog.textcat({qualifier}.xmin::pg_catalog.text, pg_catalog.concat('@', {qualifier}.tableoid))"
-            )
+        let keys = table.keys().into_iter();
+        keys.filter_map(|key| self.version_and_key(source, table, key, qualifier))
+            .collect()
+    }
+
+    /// `None` if a column of the key cannot be selected.
+    fn version_and_key(
+        &self,
+        source: SourceId,
+        table: &Relation,
+        key: &[String],
+        qualifier: &str,
+    ) -> Option<(Tracked, Vec<String>)> {
+        let columns = &self.walk.sources[source].columns;
+        let (version, bytes) = if !table.heirs.is_empty() {
+            (version_in_family(table, key, qualifier), 0)
         } else if self.as_text {
-            format!("{qualifier}.xmin::pg_catalog.text")
+            (format!("{qualifier}.xmin::pg_catalog.text"), 0)
         } else {
-            format!("{qualifier}.xmin")
-        }];
-        let mut integer_bytes = vec![if table.has_heirs || self.as_text {
-            0
-        } else {
-            XID_BYTES
-        }];
-        for key in &table.key {
+            (format!("{qualifier}.xmin"), XID_BYTES)
+        };
+        let (mut expressions, mut integer_bytes) = (vec![version], vec![bytes]);
+        for name in key {
             let position = table
                 .columns
                 .iter()
-                .position(|column| column.name == *key)?;
+                .position(|column| column.name == *name)?;
             let column = Some(&table.columns[position]).filter(|column| column.readable)?;
             // An alias list can have renamed it.
             let name = columns.fields[position]
@@ -219,7 +223,7 @@ impl<'p, 'a> Planner<'p, 'a> {
         Some((
             Tracked {
                 table: table.root,
-                key_columns: table.key.len(),
+                key_columns: key.len(),
                 integer_bytes,
             },
             expressions,
@@ -476,6 +480,20 @@ impl<'p, 'a> Planner<'p, 'a> {
             }
         }
         None
+    }
+}
+
+/// Null for a row of a table that goes by another key.
+fn version_in_family(parent: &Relation, key: &[String], qualifier: &str) -> String {
+    let version = format!(
+        "pg_catalog.textcat({qualifier}.xmin::pg_catalog.text, pg_catalog.concat('@', {qualifier}.tableoid))"
+    );
+    let others = parent.keyed_otherwise(key).map(|oid| oid.to_string());
+    match others.collect::<Vec<_>>().join(",") {
+        none if none.is_empty() => version,
+        oids => format!(
+            "CASE WHEN {qualifier}.tableoid OPERATOR(pg_catalog.<>) ALL ('{{{oids}}}'::pg_catalog.oid[]) THEN {version} END"
+        ),
     }
 }
 

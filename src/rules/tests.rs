@@ -22,7 +22,7 @@ fn catalog() -> Catalog {
             .collect();
         json!({
             "oid": oid, "root": oid, "schema": schema, "name": name, "qualified": format!("{schema}.{name}"),
-            "kind": "r", "columns": columns, "key": ["id"], "rowSecurity": false, "versioned": true, "changeable": true, "hasHeirs": false,
+            "kind": "r", "columns": columns, "key": ["id"], "rowSecurity": false, "versioned": true, "changeable": true, "heirs": [],
             "privileges": ["SELECT", "INSERT", "UPDATE", "DELETE"],
         })
     };

@@ -48,6 +48,18 @@ keys as (
   where k.contype = 'p' and ($1 is null or k.conrelid = any (array(select root from relations)))
   group by k.conrelid
 ),
+heirs (ancestor, oid) as (
+  select r.oid, i.inhrelid from relations r join pg_catalog.pg_inherits i on i.inhparent = r.oid
+  where $1 is null and r.relkind = 'r' and r.relhassubclass
+    and pg_catalog.has_column_privilege(r.oid, -6::smallint /* tableoid */, 'select')
+  union
+  select h.ancestor, i.inhrelid from heirs h join pg_catalog.pg_inherits i on i.inhparent = h.oid
+),
+families as (
+  select h.ancestor as oid, pg_catalog.json_agg(pg_catalog.json_build_array(h.oid::bigint, coalesce(keys.list, '[]'))) as list
+  from heirs h left join keys on keys.oid = h.oid
+  group by h.ancestor
+),
 functions as materialized (
   select p.oid, s.nspname, p.proname, p.prokind = 'a' as aggregate,
     -- An aggregate is always marked immutable, whatever it calls.
@@ -83,8 +95,7 @@ select pg_catalog.json_build_object(
       'key', coalesce(keys.list, '[]'),
       'privileges', r.privileges,
       'rowSecurity', r.relrowsecurity and pg_catalog.row_security_active(r.oid),
-      'hasHeirs', r.relkind = 'r' and r.relhassubclass
-        and coalesce(pg_catalog.has_column_privilege(r.oid, -6::smallint /* tableoid */, 'select'), false),
+      'heirs', coalesce(families.list, '[]'),
       'changeable', (r.privileges || coalesce(root.privileges, '{}')) && '{UPDATE,DELETE}',
       'versioned', r.relkind in ('r', 'p')
         and coalesce(pg_catalog.has_column_privilege(r.oid, -2::smallint /* xmin */, 'select'), false))
@@ -92,6 +103,7 @@ select pg_catalog.json_build_object(
     left join relations root on root.oid = r.root
     left join columns on columns.oid = r.oid
     left join keys on keys.oid = r.root
+    left join families on families.oid = r.oid
   ),
   'functions', array(
     select pg_catalog.json_build_array(nspname, proname, harmless, aggregate, unary, origin)
