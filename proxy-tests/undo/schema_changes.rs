@@ -4,7 +4,7 @@ use super::{Scene, WRITE_ALL};
 use crate::harness::{Database, Postgres, Sql, Stack, pg_command, run, scratch_dir};
 
 const PEOPLE: &str = "
-create table people (id int primary key, gap int, first text, last text, age int);
+create table people (id int primary key, gap int, first varchar(9), last text, age int);
 create table spare (id int primary key);
 alter table people drop column gap;
 insert into people values (1, 'Ann', 'Ash', 30), (2, 'Bo', 'Bay', 40);
@@ -127,6 +127,7 @@ fn a_new_column_with_an_old_name_gets_no_old_values() {
 fn a_retyped_column_or_a_dropped_table_skips_the_rows_that_need_it() {
     for (migration, skipped) in [
         ("alter table people alter age type bigint using age * 12", 2),
+        ("alter table people alter last type varchar(3)", 2),
         ("alter table people drop constraint people_pkey", 3),
         ("drop table people", 3),
     ] {
@@ -138,6 +139,16 @@ fn a_retyped_column_or_a_dropped_table_skips_the_rows_that_need_it() {
             "{skips:?}"
         );
         assert_eq!(scene.undo(&run)["rows"], 4 - skipped);
+    }
+}
+
+#[test]
+fn a_string_column_that_was_given_more_room_is_restored() {
+    for wider in ["varchar(10)", "varchar", "text"] {
+        let (mut scene, run) =
+            after_migration(&format!("alter table people alter first type {wider}"));
+        scene.undo(&run);
+        assert_eq!(scene.app.rows(ROWS), ["1|Ann|Ash|30", "2|Bo|Bay|40"]);
     }
 }
 

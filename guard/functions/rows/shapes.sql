@@ -52,7 +52,15 @@ begin
 end
 $$;
 
+-- Null for any type but text and varchar.
+create or replace function basalt_guard.characters_in(type text) returns numeric
+language sql immutable as $$
+  select case when type in ('text', 'character varying') then 'infinity'
+    else substring(type from '^character varying[(]([0-9]+)[)]$')::numeric end
+$$;
+
 -- For each column of `to_shape`, its place in `from_shape`; null if it was added or retyped since.
+-- Giving a string more room is no retyping.
 -- Column numbers follow a rename and tell a new column from a dropped one of the same name.
 -- After a restore there are only names to go by.
 create or replace function basalt_guard.shape_map(from_shape integer, to_shape integer) returns integer[]
@@ -60,6 +68,7 @@ language sql stable set search_path = pg_catalog, pg_temp as $$
   select array(
     select case when f.types[was.place] = t.types[place_now] or f.cluster_id = t.cluster_id and f.relid = t.relid
       and ((f.layout[was.place]).type, (f.layout[was.place]).modifier) = ((t.layout[place_now]).type, (t.layout[place_now]).modifier)
+      or basalt_guard.characters_in(t.types[place_now]) >= basalt_guard.characters_in(f.types[was.place])
       then was.place end
     from generate_subscripts(t.columns, 1) place_now, lateral (
       select case
