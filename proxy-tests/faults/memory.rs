@@ -1,33 +1,39 @@
-//! The largest input that each limit lets in, and the engine's peak memory for it.
+//! The engine's peak memory for the largest input that each limit lets in, and a cap for what they refuse.
 
+use std::process::Command;
 use std::thread;
 
 use serde_json::json;
 
-use crate::harness::{CRM, CRM_GRANTS, Sql, Stack, connect};
+use crate::harness::{CRM, CRM_GRANTS, Sql, Stack, connect, run, text};
+use crate::pages::http;
+use crate::wire::raw::{Frames, Raw};
 
 const MEBIBYTE: usize = 1 << 20;
+
+fn megabytes_of(process: u32, field: &str) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    let (_, rest) = status.split_once(field).unwrap();
+    let kilobytes = rest.split_whitespace().next().unwrap();
+    kilobytes.parse::<usize>().unwrap() / 1024
+}
 
 /// Runs `work`, and fails if the engine's memory rose by more than `megabytes` meanwhile.
 #[track_caller]
 fn within(megabytes: usize, stack: &mut Stack, work: impl FnOnce(&Stack)) {
     stack.serve();
     stack.wire().run("select 1");
-    let status = format!("/proc/{}/status", stack.engine().id());
-    let peak = || {
-        let status = std::fs::read_to_string(&status).unwrap();
-        let (_, rest) = status.split_once("VmHWM:").unwrap();
-        rest.split_whitespace()
-            .next()
-            .unwrap()
-            .parse::<usize>()
-            .unwrap()
-            / 1024
-    };
-    let before = peak();
+    let engine = stack.engine().id();
+    let before = megabytes_of(engine, "VmHWM:");
     work(stack);
-    let rise = peak() - before;
+    let rise = megabytes_of(engine, "VmHWM:") - before;
     assert!(rise <= megabytes, "the engine grew by {rise} MB");
+}
+
+/// From now on, the kernel gives the process at most `megabytes` more.
+fn cap(process: u32, megabytes: usize) {
+    let bytes = (megabytes_of(process, "VmData:") + megabytes) * MEBIBYTE;
+    run(Command::new("prlimit").args([format!("--pid={process}"), format!("--data={bytes}")])).ok();
 }
 
 /// As many entries as fit in one string.
@@ -157,4 +163,39 @@ fn a_tool_call_may_be_long_but_not_dense() {
             7_000_001
         );
     });
+}
+
+#[test]
+fn input_and_answers_larger_than_a_memory_cap_are_refused_under_it() {
+    let mut stack = Stack::crm();
+    let (mut raw, mut mcp) = (Raw::to(&stack.wire_url()), stack.mcp());
+    mcp.call("query", json!({"sql": "select 1"}));
+    cap(stack.engine().id(), 60);
+    cap(mcp.process.id(), 60);
+    let huge = "x".repeat(65 * MEBIBYTE);
+
+    let parameter = Frames::new().run("select $1::text", &[&huge]).sync();
+    let statement = Frames::new().query(&format!("select '{}'", &huge[..8 * MEBIBYTE]));
+    for (request, limit) in [(parameter, "67108864"), (statement, "1048576")] {
+        let message = raw.ask(&request).first(b'E').field(b'M');
+        assert!(message.contains(limit), "{message}");
+    }
+
+    let call = json!({"name": "query", "arguments": {"sql": "select $1", "params": [huge]}});
+    assert!(text(&mcp.request("tools/call", call)["error"]["message"]).contains("16 MiB"));
+    for sql in [
+        "select repeat('x', 100000000)",
+        "select repeat('x', 1000000) from generate_series(1, 1000)",
+    ] {
+        assert_eq!(
+            mcp.fails("query", json!({"sql": sql}))["reason"],
+            "SIZE_LIMIT"
+        );
+    }
+    let row = raw.query("select repeat('x', 100000000)");
+    assert_eq!(row.first(b'E').detail()["reason"], "SIZE_LIMIT");
+
+    raw.query("select 1").ok();
+    mcp.call("query", json!({"sql": "select 1"}));
+    assert_eq!(http::get(&stack, "/healthz").status(), 200);
 }
