@@ -17,6 +17,7 @@ mod size;
 mod statement;
 #[cfg(test)]
 mod tests;
+mod tracking;
 mod verdict;
 mod walk;
 

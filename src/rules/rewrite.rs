@@ -11,13 +11,13 @@ use std::ops::Range;
 use foldhash::{HashMap, HashSet};
 use pg_query::protobuf::Token as Lexeme;
 
+use super::tracking::Reading;
 use super::walk::{ADDED_COLUMN_PREFIX, Field, Origin, Part, QueryId, SourceId, Spot, Star, Walk};
-use super::{Piece, Relation, Tracked, quoted};
+use super::{Piece, Tracked, quoted};
 use crate::problem::{Cause, Problem};
 
 /// Postgres allows 1,664 entries in a select list, and takes some for sort keys and row locks.
 const SELECT_LIST_COLUMNS: usize = 1630;
-const XID_BYTES: u8 = 4;
 /// A statement that would grow by more than this is refused.
 const ADDED_TEXT_BYTES: usize = 4 << 20;
 
@@ -128,7 +128,13 @@ impl<'p, 'a> Planner<'p, 'a> {
                 continue;
             };
             let groups = match self.walk.sources[source].origin {
-                Origin::Table(table) => self.table_columns(source, table, &qualifier),
+                Origin::Table(table) => Reading {
+                    table,
+                    source: &self.walk.sources[source],
+                    qualifier: &qualifier,
+                    as_text: self.as_text,
+                }
+                .expressions(),
                 Origin::Query(inner) if self.passes_on(id, source) => {
                     passed_on = self.widen(inner, widest);
                     continue;
@@ -157,77 +163,6 @@ impl<'p, 'a> Planner<'p, 'a> {
         passed_on.append(&mut added);
         self.widened.insert(id, passed_on.clone());
         passed_on
-    }
-
-    fn table_columns(
-        &self,
-        source: SourceId,
-        table: &Relation,
-        qualifier: &str,
-    ) -> Vec<(Tracked, Vec<String>)> {
-        let columns = &self.walk.sources[source].columns;
-        if !(table.versioned && table.changeable)
-            || ["xmin", "tableoid"]
-                .iter()
-                .any(|name| columns.find(name).next().is_some())
-        {
-            return Vec::new();
-        }
-        let keys = table.keys().into_iter();
-        keys.filter_map(|key| self.version_and_key(source, table, key, qualifier))
-            .collect()
-    }
-
-    /// `None` if a column of the key cannot be selected.
-    fn version_and_key(
-        &self,
-        source: SourceId,
-        table: &Relation,
-        key: &[String],
-        qualifier: &str,
-    ) -> Option<(Tracked, Vec<String>)> {
-        let columns = &self.walk.sources[source].columns;
-        let (version, bytes) = if !table.heirs.is_empty() {
-            (version_in_family(table, key, qualifier), 0)
-        } else if self.as_text {
-            (format!("{qualifier}.xmin::pg_catalog.text"), 0)
-        } else {
-            (format!("{qualifier}.xmin"), XID_BYTES)
-        };
-        let (mut expressions, mut integer_bytes) = (vec![version], vec![bytes]);
-        for name in key {
-            let position = table
-                .columns
-                .iter()
-                .position(|column| column.name == *name)?;
-            let column = Some(&table.columns[position]).filter(|column| column.readable)?;
-            // An alias list can have renamed it.
-            let name = columns.fields[position]
-                .name
-                .filter(|name| columns.find(name).count() == 1)?;
-            let value = format!("{qualifier}.{}", quoted(name));
-            let bytes = if self.as_text {
-                0
-            } else {
-                column.integer_bytes
-            };
-            integer_bytes.push(bytes);
-            expressions.push(if bytes > 0 {
-                value
-            } else if column.casts_exactly {
-                format!("{value}::pg_catalog.text")
-            } else {
-                format!("basalt.exact_text({value})")
-            });
-        }
-        Some((
-            Tracked {
-                table: table.root,
-                key_columns: key.len(),
-                integer_bytes,
-            },
-            expressions,
-        ))
     }
 
     /// Whether a subquery's added columns come out last through the outer query's own `*`.
@@ -480,20 +415,6 @@ impl<'p, 'a> Planner<'p, 'a> {
             }
         }
         None
-    }
-}
-
-/// Null for a row of a table that goes by another key.
-fn version_in_family(parent: &Relation, key: &[String], qualifier: &str) -> String {
-    let version = format!(
-        "pg_catalog.textcat({qualifier}.xmin::pg_catalog.text, pg_catalog.concat('@', {qualifier}.tableoid))"
-    );
-    let others = parent.keyed_otherwise(key).map(|oid| oid.to_string());
-    match others.collect::<Vec<_>>().join(",") {
-        none if none.is_empty() => version,
-        oids => format!(
-            "CASE WHEN {qualifier}.tableoid OPERATOR(pg_catalog.<>) ALL ('{{{oids}}}'::pg_catalog.oid[]) THEN {version} END"
-        ),
     }
 }
 
