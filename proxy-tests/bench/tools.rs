@@ -163,14 +163,8 @@ impl Server {
 /// The binary itself: its npm launcher would add Node's start to Toolbox's.
 fn toolbox_command(url: &str) -> Command {
     let url = url::Url::parse(url).unwrap();
-    let machine = if cfg!(target_arch = "aarch64") {
-        "arm64"
-    } else {
-        "x64"
-    };
-    let binary =
-        format!("proxy-tests/bench/node_modules/@toolbox-sdk/server-linux-{machine}/bin/toolbox");
-    let mut command = Command::new(repo_path(&binary));
+    let binary = "proxy-tests/bench/node_modules/@toolbox-sdk/server-linux-x64/bin/toolbox";
+    let mut command = Command::new(repo_path(binary));
     command
         .args([
             "--prebuilt",
