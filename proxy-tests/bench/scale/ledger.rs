@@ -41,7 +41,8 @@ impl Fill {
             .replace("XACT", xact);
         let mut admin = stack.admin();
         admin.run(&sql);
-        admin.run("delete from basalt_guard.tallied_to");
+        // Unlike DELETE, this waits for a tally under way, which would put the row back.
+        admin.run("truncate basalt_guard.tallied_to");
         stack.database.superuser().run("vacuum analyze");
     }
 }
