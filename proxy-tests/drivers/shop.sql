@@ -20,6 +20,12 @@ create table order_lines (
 create table cart_items (id int primary key, customer_id int not null references customers, sku text not null);
 create table events (id int primary key, kind text not null);
 
+-- The tests check that nothing locks these while a hold waits, and autovacuum would.
+alter table customers set (autovacuum_enabled = off);
+alter table orders set (autovacuum_enabled = off);
+alter table order_lines set (autovacuum_enabled = off);
+alter table cart_items set (autovacuum_enabled = off);
+
 insert into customers (id, name) select n, 'Customer ' || n from generate_series(1, 100) n;
 insert into cart_items values (1, 1, 'tea'), (2, 2, 'jam');
 insert into events select n, 'view' from generate_series(1, 5000) n;
